@@ -1,0 +1,184 @@
+import { hasCode, LimiterError, messageOf } from '../errors.js';
+import type { Hashes } from '../events.js';
+import { POLICY_KEY } from '../policy/document.js';
+import type { Refusal } from '../refusal.js';
+import type { Change, Item, ItemKey, WriteResult } from '../store.js';
+import type { Cell, Counter } from './counter.js';
+import { Deadline } from './deadline.js';
+import type { Engine } from './engine.js';
+
+/** What a step gives when it could not be run. */
+export type Unanswered = { readonly state: 'busy' } | { readonly state: 'unavailable' };
+
+/** The store calls of one decision: one deadline for them all, and the fallback when they fail. */
+export class Decision {
+  readonly #engine: Engine;
+  readonly #deadline: Deadline;
+  /** Undefined until the store is first needed, so that an answer from memory does not use up a probe. */
+  #isOnline: boolean | undefined;
+  #degraded = false;
+  #storeMs: number | undefined;
+
+  private constructor(engine: Engine) {
+    this.#engine = engine;
+    this.#deadline = new Deadline(engine.health.allowanceMs);
+  }
+
+  /** Starts a decision, with the secret and the live policy at hand if they can be had. */
+  static async open(engine: Engine): Promise<Decision> {
+    const decision = new Decision(engine);
+    if (!engine.secret.keyring && decision.#mayAskStore()) {
+      await engine.secret.load(decision.#deadline).catch((error: unknown) => decision.#goOffline(error));
+    }
+    if (engine.policy?.isDue(engine.now()) && decision.#mayAskStore()) {
+      const read = (): Promise<Item> => decision.#call((signal) => engine.store.read(POLICY_KEY, signal));
+      await engine.policy.refresh(read, engine.now(), engine.report);
+    }
+    return decision;
+  }
+
+  /** A fresh deadline for the writes that follow the handler. Nobody waits twice for a store that is down. */
+  followUp(): Decision {
+    const next = new Decision(this.#engine);
+    if (this.#degraded) {
+      next.#isOnline = false;
+      next.#degraded = true;
+    }
+    return next;
+  }
+
+  /** The store is down and `onStoreError` is `'allow'`: counting goes on, refusing does not. */
+  get isWaived(): boolean {
+    return this.#degraded && this.#engine.onStoreError === 'allow';
+  }
+
+  /** Runs `step` on the stored item, or in an outage on this instance's copy of it. */
+  async run<T>(counter: Counter, step: (cell: Cell) => Promise<T>, onUnanswered?: () => void): Promise<T | Unanswered> {
+    if (counter.key && this.#mayAskStore()) {
+      try {
+        return await step(await this.#storedCell(counter, counter.key));
+      } catch (error) {
+        onUnanswered?.();
+        if (this.#isContention(counter, error)) {
+          this.#engine.report({ type: 'contended', message: messageOf(error) });
+          return { state: 'busy' };
+        }
+        this.#goOffline(error);
+      }
+    }
+    this.#degraded = true;
+    return this.#engine.onStoreError === 'deny' ? { state: 'unavailable' } : step(this.#localCell(counter));
+  }
+
+  /** A write that cannot change the answer. If the store misses it, it waits in memory. Never throws. */
+  async tidy(counter: Counter, change: Change): Promise<WriteResult> {
+    if (counter.key && this.#mayAskStore()) {
+      try {
+        return await (await this.#storedCell(counter, counter.key)).write(change);
+      } catch (error) {
+        this.#engine.report({ type: 'cleanup-failed', message: messageOf(error) });
+        if (!this.#isContention(counter, error)) this.#giveUpOnStore();
+        // It may have landed, and a refund made twice would under-count.
+        if (change.kind === 'adjust') return { applied: false, item: {} };
+      }
+    }
+    return this.#engine.mirror.write(counter.id, change);
+  }
+
+  /** Reports the answer. */
+  close(hashes: Hashes, refusal?: Refusal): void {
+    const facts = { ...hashes, degraded: this.#degraded, storeMs: this.#storeMs };
+    if (this.#isOnline && this.#storeMs !== undefined) this.#engine.reportHealthy();
+    if (refusal) {
+      const { rule, reason, retryAfterSeconds } = refusal;
+      this.#engine.report({ type: 'refused', rule, reason, retryAfterSeconds, ...facts });
+    } else {
+      this.#engine.report({ type: 'allowed', ...facts });
+    }
+  }
+
+  #mayAskStore(): boolean {
+    this.#isOnline ??= this.#engine.health.admit();
+    return this.#isOnline;
+  }
+
+  #giveUpOnStore(): void {
+    this.#isOnline = false;
+    this.#engine.health.failed();
+  }
+
+  #goOffline(error: unknown): void {
+    this.#giveUpOnStore();
+    this.#engine.reportOutage(messageOf(error));
+  }
+
+  // A store that turns down writes to this key is up. Falling back would sell a flood new guesses on every instance.
+  #isContention(counter: Counter, error: unknown): boolean {
+    const lostRaceAtTick = this.#engine.lostRaceAtTick.get(counter.id) ?? -1;
+    return hasCode(error, 'STORE_BUSY') || (hasCode(error, 'TIMEOUT') && lostRaceAtTick > this.#deadline.startedAtTick);
+  }
+
+  async #call<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const startedAtTick = performance.now();
+    try {
+      const result = await this.#deadline.run(work);
+      this.#engine.health.answered();
+      return result;
+    } catch (error) {
+      if (hasCode(error, 'STORE_BUSY')) this.#engine.health.answered();
+      throw error;
+    } finally {
+      this.#storeMs = (this.#storeMs ?? 0) + performance.now() - startedAtTick;
+    }
+  }
+
+  async #storedCell(counter: Counter, key: ItemKey): Promise<Cell> {
+    const { store, mirror, now, lostRaceAtTick } = this.#engine;
+    const cell: Cell = {
+      get known(): Item {
+        return mirror.get(counter.id).item;
+      },
+      read: async () => {
+        const item = await this.#call((signal) => store.read(key, signal));
+        mirror.learn(counter.id, item, now());
+        return item;
+      },
+      write: async (change) => {
+        const result = await this.#call((signal) => store.write(key, change, signal));
+        if (!result.applied) lostRaceAtTick.set(counter.id, performance.now());
+        mirror.learn(counter.id, result.item, now());
+        return result;
+      },
+    };
+    await this.#catchUp(counter, cell);
+    return cell;
+  }
+
+  // Requests that arrive meanwhile wait too, or they would get the guesses that the backlog has used up.
+  async #catchUp(counter: Counter, cell: Cell): Promise<void> {
+    const { mirror, now, catchUpsInFlight } = this.#engine;
+    const { backlog } = mirror.get(counter.id);
+    if (!backlog) return;
+    const inFlight = catchUpsInFlight.get(counter.id);
+    if (inFlight) return this.#deadline.run(() => inFlight);
+    const delivery = counter
+      .catchUp(cell, backlog)
+      .then((item) => mirror.learn(counter.id, item, now(), backlog))
+      .finally(() => catchUpsInFlight.delete(counter.id));
+    catchUpsInFlight.set(counter.id, delivery);
+    return delivery;
+  }
+
+  #localCell({ id }: Counter): Cell {
+    const { mirror } = this.#engine;
+    return {
+      known: mirror.get(id).item,
+      read: async () => mirror.get(id).item,
+      write: async (change) => mirror.write(id, change),
+    };
+  }
+}
+
+export function tooManyRaces(): LimiterError {
+  return new LimiterError('STORE_BUSY', 'other instances kept changing one key; its clients are told to retry.');
+}

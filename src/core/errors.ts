@@ -1,0 +1,42 @@
+export type ErrorCode =
+  | 'INVALID_OPTIONS'
+  | 'INVALID_POLICY'
+  | 'INVALID_RESOURCE'
+  | 'INVALID_ADDRESS'
+  | 'INVALID_KEY'
+  | 'INVALID_COST'
+  | 'COST_EXCEEDS_LIMIT'
+  | 'POLICY_CONFLICT'
+  | 'SECRET_UNAVAILABLE'
+  | 'CAPTCHA_UNAVAILABLE'
+  | 'TABLE_NOT_FOUND'
+  | 'ACCESS_DENIED'
+  | 'STORE_BUSY'
+  | 'STORE_THROTTLED'
+  | 'STORE_UNAVAILABLE'
+  | 'TIMEOUT';
+
+/** Match on `code`, which is stable. The message names the value and the remedy. */
+export class LimiterError extends Error {
+  override readonly name = 'LimiterError';
+
+  constructor(
+    readonly code: ErrorCode,
+    /** The message without its code. */
+    readonly detail: string,
+    /** Where the first bad value sits, for errors in options and policies. */
+    readonly path: readonly string[] = [],
+  ) {
+    super(`${code}: ${detail}`);
+  }
+}
+
+export function hasCode(error: unknown, ...codes: ErrorCode[]): error is LimiterError {
+  return error instanceof LimiterError && codes.includes(error.code);
+}
+
+export function messageOf(error: unknown): string {
+  if (!(error instanceof Error)) return String(error);
+  // A refused connection arrives as an AggregateError with a code and no message.
+  return error.message || String((error as { code?: unknown }).code ?? error.name);
+}

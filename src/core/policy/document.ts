@@ -1,0 +1,43 @@
+import * as v from 'valibot';
+import { cidrList, parseRanges, type Range } from '../address.js';
+import { LimiterError } from '../errors.js';
+import type { ItemKey } from '../store.js';
+import { both, check, isRecord, must } from '../validate.js';
+
+/** Outside the counters' prefix, so that the functions' role can read it and not write it. */
+export const POLICY_KEY: ItemKey = { partition: 'policy', sort: 'v1' };
+
+/** A policy file has these beside the limiters' names. */
+export const RESERVED_NAMES: readonly string[] = ['allow', 'deny', 'version'];
+
+export type Overrides = Readonly<Record<string, unknown>>;
+
+export interface Policy {
+  /** By limiter name. Each limiter checks its own, against its own options. */
+  readonly overrides: ReadonlyMap<string, Overrides>;
+  readonly allow: readonly Range[];
+  readonly deny: readonly Range[];
+}
+
+export const NO_POLICY: Policy = { overrides: new Map(), allow: [], deny: [] };
+
+const documentSchema = both(
+  must(isRecord, 'give an object with limiter names, allow and deny'),
+  v.objectWithRest(
+    { allow: v.optional(cidrList), deny: v.optional(cidrList) },
+    must<Overrides>(isRecord, 'give an object of the values to override'),
+  ),
+);
+
+export function toPolicy(document: unknown): Policy {
+  const { allow = [], deny = [], ...overrides } = check(documentSchema, document, 'INVALID_POLICY');
+  return { overrides: new Map(Object.entries(overrides)), allow: parseRanges(allow), deny: parseRanges(deny) };
+}
+
+export function parseStoredPolicy(json: string = '{}'): unknown {
+  try {
+    return JSON.parse(json);
+  } catch {
+    throw new LimiterError('INVALID_POLICY', "the stored policy is not JSON; replace it with 'policy apply <file>'.");
+  }
+}

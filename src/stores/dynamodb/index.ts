@@ -1,0 +1,2 @@
+export { type DynamoStoreOptions, dynamoStore } from './store.js';
+export { tableDefinition } from './table.js';
