@@ -1,0 +1,47 @@
+import { at, textAt } from './event.js';
+
+/** Who a rate limit counts. A request that does not name its caller is counted by address. */
+export type CallerKey<Event> =
+  | 'ip'
+  /** The `sub` claim or principal id that an API Gateway authorizer vouched for. */
+  | 'user'
+  /** The id of a key that API Gateway has validated. A raw header would buy a new quota with every value. */
+  | 'apiKey'
+  /** The ARN of the role or user that signed the request. */
+  | 'iamRole'
+  | ((event: Event) => string | undefined | Promise<string | undefined>);
+
+export const CALLER_KEYS = ['ip', 'user', 'apiKey', 'iamRole'] as const;
+
+export async function callerOf<Event>(key: CallerKey<Event>, event: Event): Promise<string | undefined> {
+  const context = at(event, 'requestContext');
+  const authorizer = at(context, 'authorizer');
+  switch (key) {
+    case 'ip':
+      return undefined;
+    case 'user':
+      return (
+        textAt(authorizer, 'claims', 'sub') ??
+        textAt(authorizer, 'jwt', 'claims', 'sub') ??
+        textAt(authorizer, 'lambda', 'sub') ??
+        textAt(authorizer, 'principalId')
+      );
+    case 'apiKey':
+      return textAt(context, 'identity', 'apiKeyId');
+    case 'iamRole': {
+      const arn = textAt(context, 'identity', 'userArn') ?? textAt(authorizer, 'iam', 'userArn');
+      return arn && toRoleArn(arn);
+    }
+    default: {
+      const caller: unknown = await key(event);
+      return typeof caller === 'number' || (typeof caller === 'string' && caller !== '') ? String(caller) : undefined;
+    }
+  }
+}
+
+/** Drops the session name, which the caller chooses, and the role's path, which a session's ARN lacks. */
+export function toRoleArn(arn: string): string {
+  return arn
+    .replace(/^(arn:[^:]+):sts::(\d+):assumed-role\/([^/]+)\/.*$/, '$1:iam::$2:role/$3')
+    .replace(/^(arn:[^:]+:iam::\d+:role\/).*\/([^/]+)$/, '$1$2');
+}
