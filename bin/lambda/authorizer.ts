@@ -1,0 +1,28 @@
+import { Logger } from '@aws-lambda-powertools/logger';
+import type { APIGatewayAuthorizerResult, APIGatewayRequestAuthorizerEvent, Context } from 'aws-lambda';
+import { powertoolsEvents } from '../../src/adapters/powertools.js';
+import { storedSecret } from '../../src/adapters/secrets-manager.js';
+import { createRateLimiter, livePolicy } from '../../src/index.js';
+import { rateLimitAuthorizer } from '../../src/middy/authorizer.js';
+import { dynamoStore } from '../../src/stores/dynamodb/index.js';
+
+const { LIMITER_TABLE_NAME = '', LIMITER_SECRET_ARN = '', POWERTOOLS_SERVICE_NAME = '' } = process.env;
+const { address, ...options } = JSON.parse(process.env.AUTHORIZER_SETTINGS ?? '{}');
+const logger = new Logger();
+
+const limiter = createRateLimiter({
+  ...options,
+  store: dynamoStore({ tableName: LIMITER_TABLE_NAME }),
+  secret: storedSecret({ secretId: LIMITER_SECRET_ARN }),
+  policy: livePolicy(),
+  onEvent: powertoolsEvents({ logger, service: POWERTOOLS_SERVICE_NAME }),
+});
+const authorize = rateLimitAuthorizer(limiter, address);
+
+export function handler(
+  event: APIGatewayRequestAuthorizerEvent,
+  context: Context,
+): Promise<APIGatewayAuthorizerResult> {
+  logger.addContext(context);
+  return authorize(event);
+}

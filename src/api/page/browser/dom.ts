@@ -1,0 +1,3 @@
+export function byId<Element extends HTMLElement = HTMLElement>(id: string): Element {
+  return document.getElementById(id) as Element;
+}
