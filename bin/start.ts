@@ -1,0 +1,47 @@
+import { Command, InvalidArgumentError } from 'commander';
+import { announceLocalRun } from '../src/cli/local-run.js';
+import { messageOf } from '../src/core/errors.js';
+import { OFFLINE_ENVIRONMENT } from '../src/local/aws.js';
+import { startLocalStack } from '../src/local/stack.js';
+import { summarize, welcome } from '../src/local/terminal.js';
+
+const between =
+  (min: number, max: number) =>
+  (text: string): number => {
+    if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number from ${min} to ${max}.`);
+  };
+
+const { port, replicas, verbose } = new Command('npm start --')
+  .description('Runs the whole stack on 127.0.0.1, with no AWS account.')
+  .option('--port <number>', 'the port, or 0 for any free one', between(0, 65_535), 3000)
+  .option('--replicas <number>', 'processes that stand in for Lambda instances', between(1, 32), 3)
+  .option('--verbose', "print the functions' logs and metrics as CloudWatch would get them")
+  .parse()
+  .opts<{ port: number; replicas: number; verbose?: boolean }>();
+
+Object.assign(process.env, OFFLINE_ENVIRONMENT);
+
+function onOutput(line: string, replica: number): void {
+  const summary = summarize(line);
+  if (verbose) console.log(line);
+  else if (summary) console.log(`     replica ${replica}  ${summary}`);
+}
+
+const interrupted = new Promise((resolve) => {
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, resolve);
+});
+
+try {
+  const stack = await startLocalStack({ port, replicas, log: console.log, onOutput });
+  process.on('exit', announceLocalRun(process.cwd(), stack));
+  console.log(welcome(stack));
+  await interrupted;
+  await stack.stop();
+} catch (error) {
+  const isBusy = (error as NodeJS.ErrnoException).code === 'EADDRINUSE';
+  const remedy = `stop what is using it, or choose another: npm start -- --port ${port + 1}`;
+  console.error(isBusy ? `Port ${port} is already in use; ${remedy}` : messageOf(error));
+  process.exitCode = 1;
+}
+process.exit();

@@ -1,0 +1,36 @@
+import * as v from 'valibot';
+import type { LockoutOptions } from '../core/lockout/lockout.js';
+import { DEFAULT_RULES, type RuleSet, ruleSet } from '../core/lockout/rules.js';
+import { limiterFields } from '../core/options.js';
+import { type QuotaOptions, quotaFields } from '../core/rate/quota.js';
+import { check, fields, flag, isRecord, must } from '../core/validate.js';
+
+export type CodedLockout = Pick<LockoutOptions, 'caseSensitive' | 'trustDevices' | 'ipv6Prefix'> & {
+  readonly rules: RuleSet;
+};
+
+/** A deployment's limiters as coded, by name. */
+export type Catalog = ReadonlyMap<string, CodedLockout | QuotaOptions>;
+
+const { ipv6Prefix } = limiterFields;
+const quotaSchema = fields({ ...quotaFields, ipv6Prefix });
+const lockoutSchema = fields({
+  rules: v.optional(ruleSet, DEFAULT_RULES),
+  caseSensitive: v.optional(flag),
+  trustDevices: v.optional(flag),
+  ipv6Prefix,
+});
+
+export function toCatalog(data: unknown): Catalog {
+  const limiters = check(must<object>(isRecord, 'give an object of limiters by name'), data, 'INVALID_OPTIONS');
+  return new Map(
+    Object.entries(limiters).map(([name, coded]) => {
+      const schema = isRecord(coded) && 'limit' in coded ? quotaSchema : lockoutSchema;
+      return [name, check(schema, coded, 'INVALID_OPTIONS', [name])];
+    }),
+  );
+}
+
+export function isLockout(coded: CodedLockout | QuotaOptions): coded is CodedLockout {
+  return 'rules' in coded;
+}

@@ -1,0 +1,56 @@
+import { readFileSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from 'yaml';
+import { LimiterError, messageOf } from '../core/errors.js';
+import { badInput } from './failures.js';
+
+/** Reads JSON or YAML as editors save it. An error from `interpret` is given the line of the value it names. */
+export function readDataFile<T>(file: string, folder: string, interpret: (data: unknown) => T): T {
+  const source = tidy(decode(read(file, folder)));
+  const lineCounter = new LineCounter();
+  const document = parseDocument(source, { lineCounter, prettyErrors: false });
+  const at = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}`;
+
+  const curlyQuote = /^[^#\n]*[“”‘’]/m.exec(source);
+  if (curlyQuote) throw badInput(`${at(curlyQuote.index)}: this line has curly quotes; use straight ones.`);
+  const [syntaxError] = document.errors;
+  if (syntaxError) throw badInput(`${at(syntaxError.pos[0])}: ${syntaxError.message}; the file must be JSON or YAML.`);
+  if (document.contents === null) throw badInput(`${file} is empty; write {} to say that it sets nothing.`);
+  try {
+    return interpret(document.toJS());
+  } catch (error) {
+    if (!(error instanceof LimiterError) || error.code === 'POLICY_CONFLICT') throw error;
+    throw badInput(`${at(offsetOf(document.contents, error.path))}: ${error.detail}`);
+  }
+}
+
+function read(file: string, folder: string): Buffer {
+  try {
+    return readFileSync(resolve(folder, file));
+  } catch (error) {
+    throw badInput(`${file} cannot be read (${messageOf(error)}); check the path.`);
+  }
+}
+
+// Windows PowerShell's `>` writes UTF-16. TextDecoder drops the byte order mark.
+function decode(bytes: Buffer): string {
+  const mark = bytes.toString('hex', 0, 2);
+  return new TextDecoder({ fffe: 'utf-16le', feff: 'utf-16be' }[mark] ?? 'utf-8').decode(bytes);
+}
+
+// Line endings, the invisible characters of text pasted from a page, and the comments that editors allow in JSON.
+function tidy(source: string): string {
+  return source
+    .replace(/\r\n?/g, '\n')
+    .replace(/[\u00a0\u202f]/g, ' ')
+    .replace(/[\u200b\ufeff]/g, '')
+    .replace(/(^|\s)\/\/.*/gm, '$1');
+}
+
+/** Of the deepest part of the path that the file has. */
+function offsetOf(node: unknown, [name, ...rest]: readonly string[]): number {
+  const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && String(key.value) === name) : undefined;
+  const child = isSeq(node) ? node.items[Number(name)] : pair?.value;
+  if (child && rest.length > 0) return offsetOf(child, rest);
+  return [pair?.key, child, node].find(isNode)?.range?.[0] ?? 0;
+}

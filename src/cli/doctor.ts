@@ -1,0 +1,50 @@
+import { DescribeTableCommand, DescribeTimeToLiveCommand } from '@aws-sdk/client-dynamodb';
+import { isUsableSecret } from '../core/options.js';
+import { explain, isNamed } from '../stores/dynamodb/failures.js';
+import { PARTITION_KEY, SORT_KEY, TTL_ATTRIBUTE } from '../stores/dynamodb/format.js';
+import type { Deployment } from './deployment.js';
+import { CliError, EXIT, toCliError } from './failures.js';
+import { checkPolicy } from './policy-commands.js';
+import { type Answer, table } from './terminal.js';
+
+/** Each says what it found, or throws the remedy. */
+const CHECKS: Readonly<Record<string, (deployment: Deployment) => Promise<string>>> = {
+  async table({ dynamo, tableName }) {
+    const { Table } = await dynamo.send(new DescribeTableCommand({ TableName: tableName }));
+    const keys = Table?.KeySchema?.map((key) => key.AttributeName).join(', ');
+    if (keys === `${PARTITION_KEY}, ${SORT_KEY}`) return `${tableName} is ${Table?.TableStatus}`;
+    throw new CliError(`${tableName} has the keys ${keys}; use a table made by LimiterTable or tableDefinition().`);
+  },
+  async ttl({ dynamo, tableName, isLocal }) {
+    if (isLocal) return 'not needed: the local table lasts only as long as the run';
+    const { TimeToLiveDescription: ttl } = await dynamo.send(new DescribeTimeToLiveCommand({ TableName: tableName }));
+    if (ttl?.AttributeName === TTL_ATTRIBUTE && ttl.TimeToLiveStatus?.startsWith('ENABL'))
+      return `on, by ${TTL_ATTRIBUTE}`;
+    const command = `aws dynamodb update-time-to-live --table-name ${tableName} --time-to-live-specification`;
+    throw new CliError(`Old counters are never deleted; run: ${command} Enabled=true,AttributeName=${TTL_ATTRIBUTE}`);
+  },
+  async secret({ secret }) {
+    if (isUsableSecret(await secret())) return 'readable';
+    throw new CliError('The secret is too short; store at least 32 random characters.');
+  },
+  async policy(deployment) {
+    const version = await checkPolicy(deployment);
+    return version === 0 ? 'none stored' : `version ${version} is valid`;
+  },
+};
+
+export async function doctor(deployment: Deployment): Promise<Answer> {
+  const checks = await Promise.all(
+    Object.entries(CHECKS).map(async ([name, run]) => {
+      try {
+        return { name, ok: true, detail: await run(deployment) };
+      } catch (error) {
+        const cause = isNamed(error, 'ResourceNotFoundException') ? explain(error, deployment.tableName) : error;
+        return { name, ok: false, detail: toCliError(cause).message };
+      }
+    }),
+  );
+  const ok = checks.every((check) => check.ok);
+  const lines = table(checks.map((check) => [check.ok ? 'ok' : 'FAILED', check.name, check.detail]));
+  return { json: { ok, checks }, lines, exitCode: ok ? EXIT.ok : EXIT.failed };
+}

@@ -1,0 +1,107 @@
+// Editing and checking a policy, as pure functions.
+import { isDuration, toMs } from '../core/duration.js';
+import { LimiterError } from '../core/errors.js';
+import { overrideRules, ruleFields, withDefaults } from '../core/lockout/rules.js';
+import { toPolicy } from '../core/policy/document.js';
+import { overrideQuota, quotaFields } from '../core/rate/quota.js';
+import { isRecord } from '../core/validate.js';
+import { type Catalog, isLockout } from './catalog.js';
+
+export type PolicyDocument = Readonly<Record<string, unknown>>;
+
+export interface Difference {
+  readonly path: string;
+  /** Absent where there was, or is, no such setting. */
+  readonly from?: unknown;
+  readonly to?: unknown;
+}
+
+export const ADDRESS_LISTS: readonly string[] = ['allow', 'deny'];
+
+/** The values in force, by dotted path. Throws for a policy that the functions would refuse or ignore. */
+export function valuesInForce(document: unknown, catalog: Catalog): Map<string, unknown> {
+  const { overrides } = toPolicy(document);
+  for (const name of overrides.keys()) if (!catalog.has(name)) throw unknownName([name], topLevelNames(catalog));
+  const limiters = [...catalog].map(([name, coded]) => {
+    const own = overrides.get(name) ?? {};
+    if (!isLockout(coded)) return [name, overrideQuota(name, coded, own)];
+    const rules = Object.entries(overrideRules(name, coded.rules, own));
+    return [name, Object.fromEntries(rules.map(([rule, options]) => [rule, withDefaults(options)]))];
+  });
+  const { allow = [], deny = [] } = document as PolicyDocument;
+  return flatten({ ...Object.fromEntries(limiters), allow, deny });
+}
+
+export function flatten(value: unknown, path: readonly string[] = []): Map<string, unknown> {
+  if (!isRecord(value)) return new Map([[path.join('.'), value]]);
+  return new Map(Object.entries(value).flatMap(([name, inner]) => [...flatten(inner, [...path, name])]));
+}
+
+export function differences(before: ReadonlyMap<string, unknown>, after: ReadonlyMap<string, unknown>): Difference[] {
+  return [...new Set([...before.keys(), ...after.keys()])]
+    .map((path) => ({ path, from: before.get(path), to: after.get(path) }))
+    .filter(({ from, to }) => JSON.stringify(from) !== JSON.stringify(to));
+}
+
+/** One spelling for each value, so that `5 min`, `5M` and `"300s"` are stored and compared as the same. */
+export function canonical(value: unknown, name: string = '', depth: number = 0): unknown {
+  // `deny:` with nothing under it, or with one range in place of a list.
+  if (depth === 1 && ADDRESS_LISTS.includes(name) && !Array.isArray(value)) {
+    return canonical(value === null ? [] : [value], name, depth);
+  }
+  if (Array.isArray(value)) return value.map((item) => canonical(item, name, depth + 1));
+  if (isRecord(value)) {
+    const entries = Object.entries(value).sort(([a], [b]) => a.localeCompare(b, 'en'));
+    return Object.fromEntries(entries.map(([key, inner]) => [key.trim(), canonical(inner, key.trim(), depth + 1)]));
+  }
+  if (typeof value !== 'string') return value;
+  const text = value.trim().toLowerCase();
+  if (isDuration(text)) return shortestDuration(toMs(text));
+  if (/^(0|[1-9]\d*|true|false)$/.test(text)) return JSON.parse(text);
+  return text;
+}
+
+function shortestDuration(ms: number): string {
+  const unit = ['d', 'h', 'm', 's'].find((candidate) => ms % toMs(`1${candidate}`) === 0) ?? 'ms';
+  return `${ms / toMs(`1${unit}`)}${unit}`;
+}
+
+/** Splits a dotted path by the names that exist, since a name may itself hold a dot. */
+export function parsePath(path: string, catalog: Catalog): string[] {
+  if (ADDRESS_LISTS.includes(path)) return [path];
+  const [limiter, coded] =
+    [...catalog].sort(([a], [b]) => b.length - a.length).find(([name]) => `${path}.`.startsWith(`${name}.`)) ?? [];
+  if (!limiter || !coded) throw unknownName([path.split('.')[0] ?? ''], topLevelNames(catalog));
+  const rest = path.slice(limiter.length + 1);
+  if (rest === '') return [limiter];
+  const [, rule = rest, field] = isLockout(coded) ? (/^(.+)\.([^.]*)$/.exec(rest) ?? []) : [];
+  const parts = field === undefined ? [limiter, rule] : [limiter, rule, field];
+  const fieldNames = Object.keys(isLockout(coded) ? ruleFields : quotaFields);
+  const namesField = !isLockout(coded) || field !== undefined;
+  if (namesField && !fieldNames.includes(parts.at(-1) ?? '')) throw unknownName(parts, fieldNames);
+  return parts;
+}
+
+export function withValue(parent: unknown, [name, ...rest]: readonly string[], value: unknown): unknown {
+  if (name === undefined) return value;
+  const siblings = isRecord(parent) ? parent : {};
+  return { ...siblings, [name]: withValue(Object.hasOwn(siblings, name) ? siblings[name] : {}, rest, value) };
+}
+
+/** Drops what lies at or under `path`, and any section that this empties. */
+export function withoutPath(document: PolicyDocument, path: string, prefix: string = ''): PolicyDocument {
+  const kept = Object.entries(document).flatMap(([name, value]) => {
+    if (prefix + name === path) return [];
+    const rest = isRecord(value) ? withoutPath(value, path, `${prefix}${name}.`) : value;
+    return isRecord(rest) && Object.keys(rest).length === 0 ? [] : [[name, rest]];
+  });
+  return Object.fromEntries(kept);
+}
+
+function topLevelNames(catalog: Catalog): string[] {
+  return [...catalog.keys(), ...ADDRESS_LISTS];
+}
+
+export function unknownName(path: readonly string[], valid: readonly string[]): LimiterError {
+  return new LimiterError('INVALID_POLICY', `${path.join('.')} is not known; use one of ${valid.join(', ')}.`, path);
+}

@@ -1,0 +1,44 @@
+import type { Accounts } from '../api/accounts.js';
+import { MAX_PASSWORD_LENGTH } from '../api/passwords.js';
+import { isLongerThan, normalizeResource } from '../core/resource.js';
+import { show } from '../core/validate.js';
+import type { Deployment } from './deployment.js';
+import { badInput, CliError } from './failures.js';
+import { type Answer, readPassword, type Terminal } from './terminal.js';
+
+export async function addUser(
+  deployment: Deployment,
+  name: string,
+  replace: boolean,
+  terminal: Terminal,
+): Promise<Answer> {
+  const username = normalizeResource(name);
+  const accounts = accountsOf(deployment);
+  const password = await readPassword(terminal);
+  if (password === '' || isLongerThan(password, MAX_PASSWORD_LENGTH) || /[\r\n]/.test(password)) {
+    throw badInput(
+      `Give a password of 1 to ${MAX_PASSWORD_LENGTH} characters on one line, at the prompt or on standard input.`,
+    );
+  }
+  if (!(await accounts.add(username, password, { replace }))) {
+    throw new CliError(`The account ${show(username)} already exists; pass --replace to enable it with this password.`);
+  }
+  return done(username, replace ? 'saved' : 'added');
+}
+
+export async function changeUser(deployment: Deployment, name: string, change: 'disable' | 'remove'): Promise<Answer> {
+  const username = normalizeResource(name);
+  if (!(await accountsOf(deployment)[change](username))) {
+    throw new CliError(`There is no account ${show(username)}; check the spelling and the deployment.`);
+  }
+  return done(username, `${change}d`);
+}
+
+function accountsOf({ accounts }: Deployment): Accounts {
+  if (!accounts) throw badInput('Only the login stack has accounts; choose it with --stack or --local, not --table.');
+  return accounts;
+}
+
+function done(username: string, result: string): Answer {
+  return { json: { username, result }, lines: [`Account ${username} ${result}.`] };
+}
