@@ -1,0 +1,108 @@
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
+import { Duration } from 'aws-cdk-lib';
+import {
+  type CfnGatewayResponse,
+  IdentitySource,
+  RequestAuthorizer,
+  ResponseType,
+  type RestApi,
+} from 'aws-cdk-lib/aws-apigateway';
+import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
+import { Construct } from 'constructs';
+import * as v from 'valibot';
+import { toMs, toWaitSeconds } from '../src/core/duration.js';
+import { type QuotaOptions, quotaFields } from '../src/core/rate/quota.js';
+import { check, fields, label, must, text, withMethod } from '../src/core/validate.js';
+import { type AddressSource, addressReader } from '../src/middy/client-address.js';
+import { refusalProblem } from '../src/middy/problem.js';
+import type { LimiterTable } from './limiter-table.js';
+import { nodeFunction } from './node-function.js';
+import { ProblemResponse } from './problem-response.js';
+
+export interface RateLimitAuthorizerProps extends QuotaOptions {
+  /** Its ACCESS_DENIED response becomes a 429, for every method and every kind of denial. */
+  readonly api: RestApi;
+  readonly table: LimiterTable;
+  /** The limiter's name, in counters, metrics and the live policy. */
+  readonly name: string;
+  /** @default whoever connected to API Gateway */
+  readonly address?: Exclude<AddressSource<never>, (event: never) => unknown>;
+  /**
+   * The origin whose scripts may read the 429.
+   * @default '*'
+   */
+  readonly corsOrigin?: string;
+}
+
+const RESPONSE_ID = 'RateLimitDenied';
+
+const propsSchema = v.pipe(
+  fields({
+    ...quotaFields,
+    api: must(Construct.isConstruct, 'give the RestApi'),
+    table: withMethod('connect', 'give a LimiterTable'),
+    name: label,
+    address: must((value) => typeof value !== 'function', 'a prebuilt function cannot run yours, so give a setting'),
+    corsOrigin: v.optional(text("give an origin, such as 'https://app.example.com'")),
+  }),
+  v.check(({ limit, lease = 1 }) => lease <= limit, 'give a lease of at most the limit'),
+);
+
+/** Puts an exact limit by client address in front of any REST integration. Give it to a method as `authorizer`. */
+export class RateLimitAuthorizer extends RequestAuthorizer {
+  readonly function: LambdaFunction;
+  readonly #api: RestApi;
+  readonly #longestWaitMs: number;
+
+  constructor(scope: Construct, id: string, props: RateLimitAuthorizerProps) {
+    check(propsSchema, { address: undefined, ...props }, 'INVALID_OPTIONS');
+    // Throws on a bad setting now, and not in the deployed function.
+    addressReader(props.address);
+    const { api, table, corsOrigin, ...settings } = props;
+    const handler = nodeFunction(scope, `${id}Function`, {
+      directory: join(
+        dirname(createRequire(import.meta.url).resolve('lambda-limiter/package.json')),
+        'dist/authorizer',
+      ),
+      memorySize: 512,
+      environment: { AUTHORIZER_SETTINGS: JSON.stringify(settings) },
+    });
+    table.connect(handler);
+    super(scope, id, {
+      handler,
+      identitySources: [IdentitySource.context('identity.sourceIp')],
+      // A cached Allow would let requests through uncounted.
+      resultsCacheTtl: Duration.seconds(0),
+    });
+    this.function = handler;
+    this.#api = api;
+    this.#longestWaitMs = toMs(props.window) * (1 + 1 / props.limit);
+    this.#answerDenialsWith429(corsOrigin);
+  }
+
+  // AWS documents static values in a gateway response's headers, and the authorizer's context only in its body.
+  // So the header has the longest wait that any of the API's limits can ask for, and the body the exact one.
+  #answerDenialsWith429(corsOrigin: string | undefined): void {
+    const waitsMs = this.#api.node.root.node
+      .findAll()
+      .flatMap((other) => (#api in other && other.#api === this.#api ? other.#longestWaitMs : []));
+    const fixed = refusalProblem({ reason: 'rate', retryAfterSeconds: toWaitSeconds(Math.max(...waitsMs)) });
+    const body = fixed.body.replace(/(?<="retryAfterSeconds":)\d+/, () => '$context.authorizer.retryAfterSeconds');
+    // An API has one ACCESS_DENIED response, which all of its authorizers share.
+    const shared = this.#api.node.tryFindChild(RESPONSE_ID)?.node.defaultChild as CfnGatewayResponse | undefined;
+    if (shared) {
+      const retryAfter = { 'gatewayresponse.header.Retry-After': `'${fixed.headers['Retry-After']}'` };
+      shared.responseParameters = { ...shared.responseParameters, ...retryAfter };
+      this.#api.latestDeployment?.addToLogicalId(retryAfter);
+    } else {
+      const type = ResponseType.ACCESS_DENIED;
+      new ProblemResponse(this.#api, RESPONSE_ID, {
+        restApi: this.#api,
+        type,
+        problem: { ...fixed, body },
+        corsOrigin,
+      });
+    }
+  }
+}
