@@ -30,6 +30,9 @@ function onOutput(line: string, replica: number): void {
 
 const interrupted = new Promise((resolve) => {
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, resolve);
+  // A signal sent to npm alone ends the shell between us, and never arrives here.
+  const parent = process.ppid;
+  if (process.env.npm_lifecycle_event === 'start') setInterval(() => process.ppid !== parent && resolve(null), 200);
 });
 
 try {
