@@ -5,6 +5,8 @@ import { SETTING_NAMES, toSettings } from '../src/api/settings.js';
 import { DEFAULT_STACK_NAME } from '../src/cli/outputs.js';
 import { LoginStack } from './login-stack.js';
 
+const TESTED_RUNTIME = { L1: 'Node 24 is the newest runtime that the tests run these bundles on.' };
+
 /** By construct path, so that a finding anywhere else still fails the synth. */
 const ACKNOWLEDGED: Readonly<Record<string, Readonly<Record<string, string>>>> = {
   Api: {
@@ -16,6 +18,10 @@ const ACKNOWLEDGED: Readonly<Record<string, Readonly<Record<string, string>>>> =
   },
   'Limiter/Table': { DDB3: 'Counters expire within days, and a backup would only keep personal data for longer.' },
   'Limiter/Secret': { SMG4: 'Rotating the HMAC key would lift every lock, and sign out every session and device.' },
+  Page: TESTED_RUNTIME,
+  Me: TESTED_RUNTIME,
+  Whoami: TESTED_RUNTIME,
+  Login: TESTED_RUNTIME,
 };
 
 /** Adds the reference stack, configured from the app's context and checked by cdk-nag. */
