@@ -11,6 +11,9 @@ import type { Runtime } from './runtime.js';
 
 export type ApiHandler<Event = APIGatewayProxyEvent> = MiddyfiedHandler<Event, HttpResponse>;
 
+// Left on, it is sent empty. The middleware's types lack the option.
+const SECURITY_HEADERS: object = { reportingEndpoints: false };
+
 export function unavailable(): HttpResponse {
   return refusalProblem({ reason: 'unavailable', retryAfterSeconds: 5 });
 }
@@ -26,7 +29,7 @@ export function apiHandler<Event>(
   handler: (event: Event) => Promise<HttpResponse>,
 ): ApiHandler<Event> {
   const wrapped = middy<Event, HttpResponse>(handler).before(({ context }) => logger.addContext(context));
-  wrapped.use(httpSecurityHeaders());
+  wrapped.use(httpSecurityHeaders(SECURITY_HEADERS));
   if (settings.corsOrigin) {
     const exposeHeaders = 'Retry-After, RateLimit, RateLimit-Policy';
     wrapped.use(httpCors({ origin: settings.corsOrigin, credentials: true, exposeHeaders }));

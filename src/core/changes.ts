@@ -14,7 +14,7 @@ export function applyChange(item: Item, change: Change): Item | undefined {
     case 'lock': {
       const { lockedUntilMs, expiresAtSeconds } = change;
       const hasOtherLock = (item.lockedUntilMs ?? lockedUntilMs) !== lockedUntilMs;
-      if (!tokens.includes(change.token) || tokens.length < change.capacity || hasOtherLock) return undefined;
+      if (!areSameTokens(tokens, change.tokens) || hasOtherLock) return undefined;
       return { ...item, lockedUntilMs, expiresAtSeconds };
     }
     case 'release':
@@ -47,12 +47,11 @@ function addToWindow(item: Item, { window, amount, dropWindows, expiresAtSeconds
 }
 
 export function haveSameSlots(a: Item, b: Item): boolean {
-  return (
-    a.lockedUntilMs === b.lockedUntilMs &&
-    a.strikes === b.strikes &&
-    a.tokens?.length === b.tokens?.length &&
-    without(a.tokens, b.tokens).length === 0
-  );
+  return a.lockedUntilMs === b.lockedUntilMs && a.strikes === b.strikes && areSameTokens(a.tokens, b.tokens);
+}
+
+function areSameTokens(a: readonly string[] = [], b: readonly string[] = []): boolean {
+  return a.length === b.length && without(a, b).length === 0;
 }
 
 export function without(tokens: readonly string[] = [], unwanted: readonly string[] = []): string[] {

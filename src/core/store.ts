@@ -28,11 +28,10 @@ export interface Reserve {
   readonly expiresAtSeconds: number;
 }
 
-/** Sets the lock's end if the set is still full, holds `token`, and has no other lock. */
+/** Sets the lock's end if the set is still exactly `tokens`, and has no other lock. */
 export interface Lock {
   readonly kind: 'lock';
-  readonly token: string;
-  readonly capacity: number;
+  readonly tokens: readonly string[];
   readonly lockedUntilMs: number;
   readonly expiresAtSeconds: number;
 }

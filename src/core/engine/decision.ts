@@ -3,9 +3,10 @@ import type { Hashes } from '../events.js';
 import { POLICY_KEY } from '../policy/document.js';
 import type { Refusal } from '../refusal.js';
 import type { Change, Item, ItemKey, WriteResult } from '../store.js';
-import type { Cell, Counter } from './counter.js';
+import { type Cell, type Counter, MAX_ROUNDS } from './counter.js';
 import { Deadline } from './deadline.js';
 import type { Engine } from './engine.js';
+import type { Backlog } from './mirror.js';
 
 /** What a step gives when it could not be run. */
 export type Unanswered = { readonly state: 'busy' } | { readonly state: 'unavailable' };
@@ -150,15 +151,18 @@ export class Decision {
         return result;
       },
     };
-    await this.#catchUp(counter, cell);
+    // While a probe delivers the backlog, other requests still decide from memory and add to it.
+    for (let round = 0; round < MAX_ROUNDS; round++) {
+      const { backlog } = mirror.get(counter.id);
+      if (!backlog) break;
+      await this.#catchUp(counter, cell, backlog);
+    }
     return cell;
   }
 
   // Requests that arrive meanwhile wait too, or they would get the guesses that the backlog has used up.
-  async #catchUp(counter: Counter, cell: Cell): Promise<void> {
+  async #catchUp(counter: Counter, cell: Cell, backlog: Backlog): Promise<void> {
     const { mirror, now, catchUpsInFlight } = this.#engine;
-    const { backlog } = mirror.get(counter.id);
-    if (!backlog) return;
     const inFlight = catchUpsInFlight.get(counter.id);
     if (inFlight) return this.#deadline.run(() => inFlight);
     const delivery = counter

@@ -189,7 +189,6 @@ function statuses(found: readonly Found[]): CounterStatus[] {
 
 function notesFor({ resource, address }: Identity, rules: readonly Rule[]): string[] {
   const unseen = rules.filter((rule) => (rule.by === 'ip' ? !address : !resource)).map((rule) => rule.name);
-  if (unseen.length === 0) return [];
-  const missing = resource ? 'address' : 'resource';
-  return [`Not covered: the counters of ${unseen.join(', ')}, which can only be found by their ${missing}.`];
+  const missing = resource ? 'an address' : 'a resource';
+  return unseen.map((name) => `Rule '${name}' was not looked at; give ${missing} to find its counters.`);
 }

@@ -131,7 +131,7 @@ export class Reservation {
   async #fail({ rule, counter, item, isEnforced }: Hold, decision: Decision): Promise<Settlement> {
     if (!isFull(item, rule)) return { attemptsRemaining: rule.maxFailures - this.#count(item, rule) };
     const nowMs = this.#engine.now();
-    const result = await decision.tidy(counter, lock(item, rule, this.#token, nowMs));
+    const result = await decision.tidy(counter, lock(item, rule, nowMs));
     const { lockedUntilMs = nowMs } = result.item;
     if (lockedUntilMs <= nowMs) {
       return { attemptsRemaining: Math.max(0, rule.maxFailures - this.#count(result.item, rule)) };

@@ -89,10 +89,11 @@ export function reservation(item: Item, rule: Rule, token: string, nowMs: number
   return { kind: 'replace', expected: item, item: { tokens: [...tokens, token], strikes, expiresAtSeconds } };
 }
 
-export function lock(item: Item, rule: Rule, token: string, nowMs: number): Lock {
+/** If a slot has changed hands since `item`, the attempt that took it is the one to decide on a lock. */
+export function lock(item: Item, rule: Rule, nowMs: number): Lock {
   const lockedUntilMs = nowMs + lockLengthMs(item, rule);
   const expiresAtSeconds = expiry(rule, nowMs, lockedUntilMs);
-  return { kind: 'lock', token, capacity: rule.maxFailures, lockedUntilMs, expiresAtSeconds };
+  return { kind: 'lock', tokens: item.tokens ?? [], lockedUntilMs, expiresAtSeconds };
 }
 
 /** The stored item, plus what one instance counted, locked and refunded while it could not reach the store. */

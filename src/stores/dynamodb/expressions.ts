@@ -32,14 +32,9 @@ export function toUpdate(change: Change): Update {
     case 'lock':
       return {
         UpdateExpression: `${SET_TTL}, lockedUntil = :until`,
-        ConditionExpression: [
-          'contains(tokens, :token)',
-          'size(tokens) >= :capacity',
-          '(attribute_not_exists(lockedUntil) OR lockedUntil = :until)',
-        ].join(' AND '),
+        ConditionExpression: 'tokens = :tokens AND (attribute_not_exists(lockedUntil) OR lockedUntil = :until)',
         ExpressionAttributeValues: {
-          ':token': change.token,
-          ':capacity': change.capacity,
+          ':tokens': new Set(change.tokens),
           ':until': change.lockedUntilMs,
           ':ttl': change.expiresAtSeconds,
         },

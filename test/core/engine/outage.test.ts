@@ -1,0 +1,210 @@
+import { describe, expect, test, vi } from 'vitest';
+import { useDynamo } from '../../support/dynamo.js';
+import { inSequence } from '../../support/dynamo-proxy.js';
+import {
+  ALICE,
+  attempt,
+  countAllowed,
+  createWorld,
+  fail,
+  inParallel,
+  inTurn,
+  SECRET,
+  times,
+} from '../../support/world.js';
+
+const dynamo = useDynamo();
+const BOB = { ...ALICE, resource: 'bob' };
+const CAROL = { ...ALICE, resource: 'carol' };
+const TIMEOUT_MS = 1000;
+
+// The deadline has to be short enough to wait out, so a stalled machine can meet it where no fault was meant.
+vi.setConfig({ retry: 2 });
+
+const newWorld = () => createWorld(() => dynamo.store({ timeoutMs: TIMEOUT_MS }));
+
+function recover(world) {
+  dynamo.proxy.fault = undefined;
+  world.pass(6);
+}
+
+describe.each(['hang', 'reset', 'error500', 'stalledBody', 'tableThrottle', 'landsThenHangs'])('under %s', (fault) => {
+  test('an honest user gets in, a lock holds, and three failures leave two, also after recovery', async () => {
+    const world = newWorld();
+    const lockout = world.lockout();
+    await fail(lockout, 5);
+    await fail(lockout, 3, BOB);
+    world.pass(3);
+
+    dynamo.proxy.fault = fault;
+    expect(countAllowed(await fail(lockout, 6, BOB))).toBe(2);
+    expect(await lockout.begin(ALICE)).toMatchObject({ reason: 'locked', retryAfterSeconds: 297 });
+    expect((await attempt(lockout, 'success', CAROL)).allowed).toBe(true);
+    expect(world.eventsOf('degraded')).toMatchObject([{ level: 'error', onStoreError: 'fallback' }]);
+
+    recover(world);
+    expect(await lockout.begin(BOB)).toMatchObject({ reason: 'locked', retryAfterSeconds: 294 });
+    expect((await world.lockout().begin(BOB)).reason).toBe('locked');
+    expect(countAllowed(await fail(lockout, 6, CAROL))).toBe(5);
+    expect(world.eventsOf('recovered')).toHaveLength(1);
+  });
+});
+
+test('a flapping store gives five guesses in all', async () => {
+  const world = newWorld();
+  const lockout = world.lockout();
+  const guesses = await inTurn(12, (index) => {
+    dynamo.proxy.fault = index % 2 === 0 ? 'accessDenied' : undefined;
+    world.pass(6);
+    return attempt(lockout, 'failure');
+  });
+  expect(countAllowed(guesses)).toBe(5);
+});
+
+test('failures gathered in an outage hold against a burst at recovery', async () => {
+  const world = createWorld(dynamo.store);
+  const lockout = world.lockout();
+  dynamo.proxy.fault = 'accessDenied';
+  await fail(lockout, 3);
+  recover(world);
+  expect(countAllowed(await inParallel(30, () => attempt(lockout, 'failure')))).toBe(2);
+});
+
+test('a success in an outage clears the stored failures afterwards', async () => {
+  const world = createWorld(dynamo.store);
+  const lockout = world.lockout();
+  await fail(lockout, 4);
+  dynamo.proxy.fault = 'accessDenied';
+  await attempt(lockout, 'success');
+  recover(world);
+  expect(countAllowed(await fail(lockout, 6))).toBe(5);
+});
+
+describe('a lost reply', () => {
+  test.each([0, 4])('after %i failures counts once', async (earlier) => {
+    const world = createWorld(dynamo.store);
+    await fail(world.lockout(), earlier);
+    dynamo.proxy.fault = inSequence('lostReply', undefined, 'lostReply');
+    expect((await attempt(world.lockout(), 'failure')).attemptsRemaining).toBe(4 - earlier);
+    dynamo.proxy.fault = undefined;
+    expect((await dynamo.items())[0].tokens.size).toBe(earlier + 1);
+    expect(world.eventsOf('locked')).toHaveLength(earlier / 4);
+  });
+
+  test('to the write that starts afresh counts once', async () => {
+    const world = createWorld(dynamo.store);
+    await fail(world.lockout(), 5);
+    world.pass(301);
+    dynamo.proxy.fault = inSequence(undefined, 'lostReply');
+    expect(countAllowed(await fail(world.lockout(), 6))).toBe(5);
+  });
+
+  test('may over-count a rate limit, and never under-counts', async () => {
+    const limiter = createWorld(dynamo.store).limiter({ limit: 5 });
+    dynamo.proxy.fault = inSequence('lostReply');
+    expect(countAllowed(await inTurn(9, () => limiter.take('k')))).toBe(4);
+  });
+});
+
+describe('contention', () => {
+  test('a throttled key wins no guess on any cold instance, and is no outage', async () => {
+    const world = newWorld();
+    dynamo.proxy.fault = 'hotKey';
+    const results = await inTurn(8, () => fail(world.lockout(), 3));
+    expect(new Set(results.flat().map(({ reason }) => reason))).toEqual(new Set(['busy']));
+    expect(await world.limiter().take('k')).toMatchObject({ reason: 'busy', retryAfterSeconds: 1 });
+    expect(world.eventsOf('degraded')).toEqual([]);
+  });
+
+  test('a throttle is answered without waiting out the back-off', async () => {
+    dynamo.proxy.fault = inSequence('hotKey', 'hang');
+    expect((await newWorld().lockout().begin(ALICE)).reason).toBe('busy');
+    expect(dynamo.proxy.calls).toHaveLength(1);
+  });
+
+  test('races that are lost again and again end as busy', async () => {
+    const write = vi.fn(async () => ({ applied: false, item: {} }));
+    expect(
+      (
+        await createWorld(() => ({ write }))
+          .lockout()
+          .begin(ALICE)
+      ).reason,
+    ).toBe('busy');
+    expect(write).toHaveBeenCalledTimes(5);
+  });
+});
+
+test('after two failures an instance pauses, and then sends one probe', async () => {
+  const world = newWorld();
+  const lockout = world.lockout();
+  const signIn = (index) => attempt(lockout, 'success', { ...ALICE, resource: `user${index}` });
+  dynamo.proxy.fault = 'accessDenied';
+  expect(await dynamo.proxy.callsOf(() => inTurn(50, signIn))).toHaveLength(2);
+  world.pass(5);
+  expect(await dynamo.proxy.callsOf(() => inParallel(50, signIn))).toHaveLength(1);
+  expect(world.events.filter(({ level }) => level !== 'debug')).toHaveLength(1);
+});
+
+describe('onStoreError', () => {
+  test("'allow' lets everything through, and 'deny' nothing", async () => {
+    const world = newWorld();
+    dynamo.proxy.fault = 'accessDenied';
+    expect(countAllowed(await fail(world.lockout({ onStoreError: 'allow' }), 9))).toBe(9);
+    expect(await world.lockout({ onStoreError: 'deny' }).begin(ALICE)).toMatchObject({
+      reason: 'unavailable',
+      retryAfterSeconds: 5,
+    });
+  });
+
+  test.each([
+    ['fallback', 3],
+    ['allow', 9],
+    ['deny', 0],
+  ])('a rate limiter set to %s admits %i of 9', async (onStoreError, expected) => {
+    const limiter = newWorld().limiter({ limit: 3, onStoreError });
+    dynamo.proxy.fault = 'accessDenied';
+    expect(countAllowed(await inTurn(9, () => limiter.take('k')))).toBe(expected);
+  });
+});
+
+test("a rate limiter carries its count into an outage, and the outage's count out of it", async () => {
+  const world = createWorld(dynamo.store);
+  const limiter = world.limiter({ limit: 10, window: '1h' });
+  await inTurn(4, () => limiter.take('k'));
+  dynamo.proxy.fault = 'accessDenied';
+  expect((await inTurn(3, () => limiter.take('k'))).at(-1).remaining).toBe(3);
+  recover(world);
+  await limiter.take('k');
+  expect((await world.limiter({ limit: 10, window: '1h' }).take('k')).remaining).toBe(1);
+});
+
+test('a failed clean-up is a warning, and the sign-in stands', async () => {
+  const world = createWorld(dynamo.store);
+  dynamo.proxy.fault = inSequence(undefined, 'accessDenied');
+  expect(await attempt(world.lockout({ trustDevices: true }), 'success')).toHaveProperty('device');
+  expect(world.events.filter(({ level }) => level !== 'debug')).toMatchObject([
+    { type: 'cleanup-failed', level: 'warn' },
+  ]);
+});
+
+describe('the secret', () => {
+  test('is fetched once, however many ask at once', async () => {
+    const secret = vi.fn(async () => SECRET);
+    const lockout = createWorld().lockout({ secret });
+    await Promise.all(times(5, () => lockout.begin(ALICE)));
+    expect(secret).toHaveBeenCalledOnce();
+  });
+
+  test('while it is missing, memory decides, and its counts reach the store later', async () => {
+    const world = createWorld();
+    const secret = vi.fn().mockRejectedValue(new Error('down'));
+    const lockout = world.lockout({ secret });
+    expect(countAllowed(await fail(lockout, 6))).toBe(5);
+    expect(world.eventsOf('degraded')[0].message).toMatch(/^SECRET_UNAVAILABLE/);
+    secret.mockResolvedValue(SECRET);
+    world.pass(6);
+    expect((await lockout.begin(ALICE)).reason).toBe('locked');
+    expect((await world.lockout().begin(ALICE)).reason).toBe('locked');
+  });
+});

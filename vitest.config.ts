@@ -1,0 +1,21 @@
+import { defineConfig } from 'vitest/config';
+
+// These limits only catch a hang. No test measures speed.
+const shared = { setupFiles: ['test/support/offline.ts'], testTimeout: 120_000, hookTimeout: 180_000 };
+
+export default defineConfig({
+  test: {
+    projects: [
+      {
+        test: {
+          ...shared,
+          name: 'node',
+          include: ['test/**/*.test.ts'],
+          exclude: ['test/browser/**'],
+          globalSetup: ['test/support/build.ts'],
+        },
+      },
+      { test: { ...shared, name: 'browser', include: ['test/browser/*.test.ts'] } },
+    ],
+  },
+});
