@@ -3,13 +3,13 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import { ACCOUNT_KEY, accountsTable } from '../api/accounts.js';
+import { accountsTable } from '../api/accounts.js';
 import { describeLimiters, type HandlerName, routeTable } from '../api/routes.js';
 import { toSettings } from '../api/settings.js';
 import { bundleHandler } from '../build/bundle.js';
 import { LOCAL_ACCOUNT, type LocalRun } from '../cli/local-run.js';
 import { tableDefinition } from '../stores/dynamodb/index.js';
-import { createTable, OFFLINE_ENVIRONMENT, startDynamo, startSecretsManager } from './aws.js';
+import { accountsTableDefinition, createTable, OFFLINE_ENVIRONMENT, startDynamo, startSecretsManager } from './aws.js';
 import { createGateway, localApiKey } from './gateway.js';
 import { LOOPBACK, listen } from './loopback.js';
 import { type ReplicaOptions, Replicas } from './replicas.js';
@@ -103,12 +103,7 @@ async function start(
 async function seed(endpoint: string): Promise<void> {
   const client = new DynamoDBClient({ ...LOCAL_ACCOUNT, endpoint });
   await createTable(client, tableDefinition(NAMES.LimiterTableName));
-  await createTable(client, {
-    TableName: NAMES.AccountsTableName,
-    BillingMode: 'PAY_PER_REQUEST',
-    AttributeDefinitions: [{ AttributeName: ACCOUNT_KEY, AttributeType: 'S' }],
-    KeySchema: [{ AttributeName: ACCOUNT_KEY, KeyType: 'HASH' }],
-  });
+  await createTable(client, accountsTableDefinition(NAMES.AccountsTableName));
   await accountsTable(NAMES.AccountsTableName, client).add(DEMO_ACCOUNT.username, DEMO_ACCOUNT.password);
   client.destroy();
 }

@@ -151,7 +151,7 @@ test('the authorizer allows within the limit, then denies with the exact wait', 
 test.each([
   [() => [undefined], /limits is missing; give a result of createRateLimiter/],
   [(limiter) => [{ routes: { '/login': limiter }, default: limiter }], /give a method and a path/],
-  [(limiter) => [{ routes: {} }], /limits\.default is missing/],
+  [() => [{ routes: {} }], /limits\.default is missing/],
   [(limiter) => [[limiter, limiter]], /two limiters named 'api'/],
   [(limiter) => [limiter, { key: 'session' }], /key is 'session'; use one of 'ip', 'user'/],
 ])('construction refuses case %#', (argumentsOf, message) => {

@@ -11,7 +11,12 @@ export function restEvent({ ip = CLIENT, method = 'POST', path = '/login', heade
     httpMethod: method,
     headers: allHeaders,
     multiValueHeaders: toLists(allHeaders),
-    requestContext: { stage: 'prod', identity: { sourceIp: ip, ...rest.identity }, authorizer: rest.authorizer },
+    requestContext: {
+      requestId: 'request-1',
+      stage: 'prod',
+      identity: { sourceIp: ip, ...rest.identity },
+      authorizer: rest.authorizer,
+    },
     body: typeof body === 'string' ? body : (JSON.stringify(body) ?? null),
     isBase64Encoded: false,
   };

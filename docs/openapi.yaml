@@ -1,0 +1,160 @@
+openapi: 3.1.0
+info:
+  title: lambda-limiter login API
+  version: "1"
+  description: >-
+    Errors are RFC 9457 problem documents. Replies that the exact limits have counted also carry
+    RateLimit and RateLimit-Policy.
+  license: { name: MIT, identifier: MIT }
+servers:
+  - { url: "http://127.0.0.1:3000", description: npm start }
+  - url: https://{apiId}.execute-api.{region}.amazonaws.com/prod
+    description: The stack's Url output
+    variables: { apiId: { default: abc123 }, region: { default: us-east-1 } }
+
+paths:
+  /:
+    get:
+      operationId: page
+      summary: The sign-in page
+      responses:
+        "200": { description: The page, content: { text/html: { schema: { type: string } } } }
+        "429": { $ref: "#/components/responses/TooManyRequests" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /login:
+    post:
+      operationId: login
+      summary: Trade a password for a session token
+      parameters:
+        - name: __Host-login-device
+          in: cookie
+          description: From an earlier sign-in to this account. It gives the device a budget of failures of its own.
+          schema: { type: string }
+      requestBody:
+        required: true
+        description: At most 16 kB.
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [username, password]
+              properties:
+                username: { type: string, minLength: 1, maxLength: 320 }
+                password: { type: string, minLength: 1, maxLength: 1024 }
+                captcha: { type: string, description: "The widget's token, after a 429 whose reason is challenge." }
+      responses:
+        "200":
+          description: Signed in
+          headers:
+            Set-Cookie: { required: true, schema: { type: string, pattern: "^__Host-login-device=" } }
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [token, expiresIn]
+                properties:
+                  token: { type: string, description: A JWT for GET /me. }
+                  expiresIn: { type: integer, description: Seconds. }
+        "400": { $ref: "#/components/responses/Problem", description: "A malformed request, which is no failure" }
+        "401":
+          description: A wrong password or an unknown user. The two cannot be told apart.
+          headers:
+            Cache-Control: { $ref: "#/components/headers/NoStore" }
+            WWW-Authenticate: { $ref: "#/components/headers/Challenge" }
+          content:
+            application/problem+json:
+              schema:
+                allOf:
+                  - $ref: "#/components/schemas/Problem"
+                  - type: object
+                    properties:
+                      attemptsRemaining: { type: integer, minimum: 0, description: Absent if no rule is enforced. }
+                      retryAfterSeconds: { type: integer, minimum: 1, description: This failure began a lock. }
+        "403": { $ref: "#/components/responses/Problem", description: The right password of a disabled account }
+        "429": { $ref: "#/components/responses/TooManyRequests" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /me:
+    get:
+      operationId: me
+      summary: Who is signed in
+      security: [{ session: [] }]
+      responses:
+        "200":
+          description: The normalised username
+          content:
+            application/json:
+              schema: { type: object, required: [username], properties: { username: { type: string } } }
+        "401":
+          description: A missing, forged or expired token
+          headers:
+            Cache-Control: { $ref: "#/components/headers/NoStore" }
+            WWW-Authenticate: { $ref: "#/components/headers/Challenge" }
+          content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
+        "429": { $ref: "#/components/responses/TooManyRequests" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /internal/whoami:
+    get:
+      operationId: whoami
+      summary: Which service is calling, under that service's own quota
+      security: [{ serviceKey: [] }]
+      responses:
+        "200":
+          description: The service's name
+          content:
+            application/json:
+              schema: { type: object, required: [service], properties: { service: { type: string } } }
+        "403": { $ref: "#/components/responses/Problem", description: A missing or unknown API key }
+        "429": { $ref: "#/components/responses/TooManyRequests" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+components:
+  securitySchemes:
+    session: { type: http, scheme: bearer, bearerFormat: JWT }
+    serviceKey: { type: apiKey, in: header, name: x-api-key }
+
+  headers:
+    NoStore: { required: true, schema: { const: no-store } }
+    Challenge: { required: true, schema: { type: string, pattern: "^Bearer " } }
+    RetryAfter: { required: true, description: Whole seconds., schema: { type: string, pattern: '^[1-9]\d*$' } }
+
+  schemas:
+    Problem:
+      type: object
+      required: [type, title, status, detail]
+      properties:
+        type: { type: string }
+        title: { type: string }
+        status: { type: integer }
+        detail: { type: string }
+    Refusal:
+      allOf:
+        - $ref: "#/components/schemas/Problem"
+        - type: object
+          required: [reason, retryAfterSeconds]
+          properties:
+            reason: { enum: [locked, busy, rate, challenge, denied] }
+            retryAfterSeconds: { type: integer, minimum: 1, description: The same as Retry-After. }
+
+  responses:
+    Problem:
+      description: An error
+      headers:
+        Cache-Control: { $ref: "#/components/headers/NoStore" }
+      content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
+    TooManyRequests:
+      description: Refused for now. WAF cannot name the problem media type, so its 429 is application/json.
+      headers:
+        Cache-Control: { $ref: "#/components/headers/NoStore" }
+        Retry-After: { $ref: "#/components/headers/RetryAfter" }
+      content:
+        application/problem+json: { schema: { $ref: "#/components/schemas/Refusal" } }
+        application/json: { schema: { $ref: "#/components/schemas/Refusal" } }
+    Unavailable:
+      description: A dependency is down
+      headers:
+        Cache-Control: { $ref: "#/components/headers/NoStore" }
+        Retry-After: { $ref: "#/components/headers/RetryAfter" }
+      content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }

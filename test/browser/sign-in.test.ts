@@ -1,0 +1,170 @@
+import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import axe from 'axe-core';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { POLICY_KEY } from '../../src/core/policy/document.js';
+import { DEMO_ACCOUNT, startLocalStack } from '../../src/local/stack.js';
+import { dynamoStore } from '../../src/stores/dynamodb/index.js';
+import { launchChromium } from '../support/browser.js';
+import { startCaptchaProvider } from '../support/captcha-provider.js';
+import { inParallel, inTurn } from '../support/world.js';
+
+const eventually = (read) => expect.poll(read, { timeout: 20_000 });
+const start = (options) => startLocalStack({ port: 0, replicas: 2, log() {}, onOutput() {}, ...options });
+
+let browser;
+beforeAll(async () => {
+  browser = await launchChromium();
+});
+afterAll(() => browser.close());
+
+/** A visitor with no cookies. A script error or a breach of the CSP fails the test. */
+async function visit(url, options) {
+  const context = await browser.newContext(options);
+  const page = await context.newPage();
+  const errors = [];
+  page.on('pageerror', (error) => errors.push(error.message));
+  page.on('console', (message) => /Content.Security.Policy/i.test(message.text()) && errors.push(message.text()));
+  onTestFinished(async () => {
+    await context.close();
+    expect(errors).toEqual([]);
+  });
+  await page.clock.install();
+  await page.goto(url);
+  return Object.assign(page, {
+    message: () => page.getByRole('status').textContent(),
+    /** By keyboard alone. */
+    async signIn(username, password) {
+      await page.getByLabel('Email or username').fill(username);
+      await page.keyboard.press('Tab');
+      await page.keyboard.type(password);
+      const answered = page.waitForResponse(/\/login$/);
+      await page.keyboard.press('Enter');
+      await answered;
+      await eventually(() => page.locator('#submit').textContent()).toBe('Sign in');
+    },
+    async accessibilityFaults() {
+      await page.evaluate(axe.source);
+      return (await page.evaluate('axe.run()')).violations.map(({ id, nodes }) => `${id} ${nodes[0].target}`);
+    },
+  });
+}
+
+describe('the default stack', () => {
+  let stack;
+  let url;
+  beforeAll(async () => {
+    stack = await start();
+    url = stack.outputs.Url;
+  });
+  afterAll(() => stack.stop());
+
+  test('five wrong passwords bring a banner that counts down and lifts by itself', async () => {
+    const page = await visit(url);
+    await inTurn(4, () => page.signIn('alice@example.com', 'wrong'));
+    expect(await page.message()).toBe('Wrong username or password. 1 attempt left.');
+    expect(await page.getByRole('alert').count()).toBe(0);
+
+    await page.signIn('alice@example.com', 'wrong');
+    expect(await page.getByRole('alert').textContent()).toContain('Too many failed attempts');
+    expect(await page.getByRole('button', { name: 'Sign in' }).isDisabled()).toBe(true);
+    const countdown = () => page.getByRole('timer').textContent();
+    const first = await countdown();
+    expect(first).toMatch(/^(5:00|4:\d\d)$/);
+    await eventually(async () => (await countdown()) < first).toBe(true);
+
+    await page.clock.fastForward('05:00');
+    await eventually(page.message).toBe('You can try again now.');
+    expect(await page.getByRole('alert').count()).toBe(0);
+    expect(await page.getByRole('button', { name: 'Sign in' }).isEnabled()).toBe(true);
+  });
+
+  test.each(['/', '/prod', '/prod/'])('signs in at %s, and calls the API under the same prefix', async (path) => {
+    const page = await visit(url + path);
+    const requested = page.waitForRequest(`${url}${path.replace(/\/$/, '')}/login`);
+    await page.signIn(DEMO_ACCOUNT.username.toUpperCase(), DEMO_ACCOUNT.password);
+    await requested;
+    expect(await page.getByText('Signed in as').innerText()).toBe(`Signed in as ${DEMO_ACCOUNT.username}`);
+  });
+
+  test.each([
+    [429, { reason: 'busy', retryAfterSeconds: 1 }, /Another sign-in is in progress/],
+    [503, { reason: 'unavailable' }, /unavailable right now/],
+    [400, { detail: '<b>stays text</b>' }, /^<b>stays text<\/b>$/],
+  ])('a %i has a message of its own, and no banner', async (status, json, message) => {
+    const page = await visit(url);
+    await page.route('**/login', (route) => route.fulfill({ status, json }));
+    await page.signIn('bob', 'any');
+    expect(await page.message()).toMatch(message);
+    expect(await page.getByRole('alert').count()).toBe(0);
+  });
+
+  test.each(['light', 'dark'])('in %s on a phone, every state fits and passes axe', async (colorScheme) => {
+    const page = await visit(url, { colorScheme, viewport: { width: 320, height: 640 } });
+    const states = [
+      () => page.signIn(colorScheme, 'wrong'),
+      () => inTurn(4, () => page.signIn(colorScheme, 'wrong')),
+      () => page.signIn(DEMO_ACCOUNT.username, DEMO_ACCOUNT.password),
+    ];
+    for (const reach of states) {
+      await reach();
+      expect(await page.accessibilityFaults()).toEqual([]);
+      expect(await page.evaluate('document.documentElement.scrollWidth')).toBeLessThanOrEqual(320);
+    }
+  });
+
+  test('a device that has signed in before gets past a lock on its address', async () => {
+    const [known, stranger] = await inParallel(2, () => visit(url));
+    await known.signIn(DEMO_ACCOUNT.username, DEMO_ACCOUNT.password);
+    expect(await known.context().cookies()).toMatchObject([
+      { name: '__Host-login-device', httpOnly: true, secure: true, sameSite: 'Strict' },
+    ]);
+    await inTurn(5, () => stranger.signIn(DEMO_ACCOUNT.username, 'wrong'));
+    await Promise.all([known.reload(), stranger.reload()]);
+    await inParallel(2, (index) => [known, stranger][index].signIn(DEMO_ACCOUNT.username, DEMO_ACCOUNT.password));
+    expect(await known.getByText('You are signed in').isVisible()).toBe(true);
+    expect(await stranger.getByRole('timer').isVisible()).toBe(true);
+  });
+});
+
+// Takes the place of the vendor's script, with the part of its API that the page uses.
+const widgetScript = (global) => `
+  let answers = 0;
+  window.${global} = {
+    render(container, { callback }) {
+      const onclick = () => callback('good-' + answers++);
+      container.append(Object.assign(document.createElement('button'), { type: 'button', textContent: 'Solve', onclick }));
+    },
+    reset() { window.resets = (window.resets ?? 0) + 1; },
+  };
+  onCaptchaReady();`;
+
+test.each([
+  ['turnstile', 'turnstile'],
+  ['recaptcha', 'grecaptcha'],
+])('with %s, the widget appears only when asked for, and lets the owner in', async (provider, global) => {
+  const vendor = await startCaptchaProvider({ secret: 'vendor-key', hostname: '127.0.0.1' });
+  onTestFinished(vendor.close);
+  const secretArn = 'arn:aws:secretsmanager:us-east-1:1:secret:captcha-abcdef';
+  const captcha = { provider, siteKey: 'site', secretArn, endpoint: vendor.url };
+  const stack = await start({ settings: { captcha }, secrets: { [secretArn]: 'vendor-key' } });
+  onTestFinished(stack.stop);
+  const policy = JSON.stringify({ login: { account: { maxFailures: 2 } } });
+  const client = new DynamoDBClient({ endpoint: stack.dynamoEndpoint });
+  const store = dynamoStore({ tableName: stack.outputs.LimiterTableName, client });
+  await store.write(POLICY_KEY, { kind: 'publish', policy, version: 1 });
+
+  const page = await visit(stack.outputs.Url);
+  const serveWidget = vi.fn((route) => route.fulfill({ contentType: 'text/javascript', body: widgetScript(global) }));
+  await page.route(/^https:/, serveWidget);
+  await inTurn(2, () => page.signIn(DEMO_ACCOUNT.username, 'wrong'));
+  expect(serveWidget).not.toHaveBeenCalled();
+
+  await page.signIn(DEMO_ACCOUNT.username, 'wrong');
+  expect(await page.message()).toMatch(/Complete the security check/);
+  for (const password of ['wrong', DEMO_ACCOUNT.password]) {
+    await page.getByRole('button', { name: 'Solve' }).click();
+    await page.signIn(DEMO_ACCOUNT.username, password);
+  }
+  expect(await page.getByText('You are signed in').isVisible()).toBe(true);
+  expect([vendor.requests.length, await page.evaluate('resets')]).toEqual([2, 2]);
+});

@@ -1,0 +1,120 @@
+import { join } from 'node:path';
+import { App, Stack } from 'aws-cdk-lib';
+import { MockIntegration, RestApi } from 'aws-cdk-lib/aws-apigateway';
+import { AccountRootPrincipal, Role } from 'aws-cdk-lib/aws-iam';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { addLoginStack } from '../../lib/app.js';
+import { EdgeRateLimit, LimiterTable, RateLimitAuthorizer } from '../../lib/index.js';
+import { authorizerEvent } from '../support/events.js';
+import { useFolder } from '../support/processes.js';
+import { deployLocally, grantsOf, resourcesOf } from '../support/template.js';
+import { inTurn } from '../support/world.js';
+
+const folder = useFolder();
+let apps = 0;
+
+function newApp(context) {
+  const validated = { '@aws-cdk/core:validateAgainstDefaultRules': true, ...context };
+  return new App({ outdir: join(folder, `${apps++}`), context: validated });
+}
+
+function newStack() {
+  const app = newApp();
+  const stack = new Stack(app, 'Theirs');
+  const api = new RestApi(stack, 'Api', { cloudWatchRole: false });
+  api.root.addMethod('GET', new MockIntegration());
+  return { app, stack, api, table: new LimiterTable(stack, 'Limiter'), synth: () => app.synth().stacks[0].template };
+}
+
+describe('RateLimitAuthorizer', () => {
+  function guard({ stack, api, table }, name, quota) {
+    const authorizer = new RateLimitAuthorizer(stack, name, { api, table, name, ...quota });
+    api.root.addResource(name).addMethod('GET', new MockIntegration(), { authorizer });
+  }
+
+  test('is never cached, and its one 429 has the longest wait in the header and the exact one in the body', () => {
+    const theirs = newStack();
+    guard(theirs, 'search', { limit: 60, window: '1m' });
+    guard(theirs, 'export', { limit: 2, window: '1h' });
+    const template = theirs.synth();
+    expect(resourcesOf(template, 'ApiGateway::Authorizer')).toMatchObject(
+      Array(2).fill({ Type: 'REQUEST', AuthorizerResultTtlInSeconds: 0 }),
+    );
+    expect(resourcesOf(template, 'ApiGateway::GatewayResponse')).toMatchObject([
+      {
+        ResponseType: 'ACCESS_DENIED',
+        StatusCode: '429',
+        ResponseParameters: { 'gatewayresponse.header.Retry-After': "'5400'" },
+        ResponseTemplates: { 'application/json': expect.stringContaining(':$context.authorizer.retryAfterSeconds}') },
+      },
+    ]);
+  });
+
+  test('ships a bundle that counts by the configured address', async () => {
+    const theirs = newStack();
+    guard(theirs, 'search', { limit: 2, window: '1d', address: { trustedHops: 1 } });
+    const template = theirs.synth();
+    const deployment = await deployLocally(template, theirs.app.outdir);
+    onTestFinished(deployment.stop);
+    const authorizer = await deployment.start(resourcesOf(template, 'Lambda::Function')[0]);
+    const effects = await inTurn(4, async (index) => {
+      const headers = { 'X-Forwarded-For': index < 3 ? '192.0.2.1' : '192.0.2.2' };
+      return (await authorizer.invoke(authorizerEvent({ headers }))).policyDocument.Statement[0].Effect;
+    });
+    expect(effects).toEqual(['Allow', 'Allow', 'Deny', 'Allow']);
+  });
+
+  test('refuses a bad limit at synth', () => {
+    expect(() => guard(newStack(), 'search', { limit: 60, window: 60 })).toThrow(/window is 60; give a duration/);
+  });
+});
+
+test.each([
+  [{ limit: 9 }, /limit is 9; give a whole number from 10/],
+  [{ window: '3m' }, /WAF counts only over/],
+  [{ paths: { login: 10 } }, /give a literal path/],
+])('EdgeRateLimit refuses %j', (props, message) => {
+  const { stack, api } = newStack();
+  expect(() => new EdgeRateLimit(stack, 'Edge', { stage: api.deploymentStage, ...props })).toThrow(message);
+});
+
+test('grantUnlock adds queries and deletions, on counters only', () => {
+  const { stack, table, synth } = newStack();
+  table.grantUnlock(new Role(stack, 'Reset', { assumedBy: new AccountRootPrincipal() }));
+  const template = synth();
+  const grants = grantsOf(template, { Role: resourcesOf(template, 'IAM::Role')[0].id });
+  expect(grants.filter(({ Condition }) => Condition).map(({ action }) => action)).toEqual(
+    ['UpdateItem', 'Query', 'DeleteItem'].map((action) => `dynamodb:${action}`),
+  );
+});
+
+describe('settings from context', () => {
+  test('reach the handlers, WAF, CORS, the role and the alarm topic, and still pass the validators', () => {
+    const secretArn = 'arn:aws:secretsmanager:us-east-1:123456789012:secret:captcha-abcdef';
+    const app = newApp({
+      maxFailures: '3',
+      lockFor: '["5m","1h"]',
+      wafLimit: 5000,
+      corsOrigin: 'https://app.example.com',
+      alarmEmail: 'ops@example.com',
+      captcha: { provider: 'turnstile', siteKey: 'key', secretArn },
+    });
+    addLoginStack(app);
+    const { template } = app.synth().stacks[0];
+    const login = resourcesOf(template, 'Lambda::Function').find(({ id }) => id.startsWith('Login'));
+    const settings = JSON.parse(login.Environment.Variables.API_SETTINGS);
+    expect(settings).toMatchObject({ maxFailures: 3, lockFor: ['5m', '1h'], accountRule: 'challenge' });
+    expect(grantsOf(template, login).map(({ resource }) => resource)).toContain(secretArn);
+    expect(JSON.stringify(resourcesOf(template, 'WAFv2::WebACL'))).toMatch(/"Limit":5000/);
+    expect(resourcesOf(template, 'ApiGateway::Method').map(({ HttpMethod }) => HttpMethod)).toContain('OPTIONS');
+    expect(resourcesOf(template, 'SNS::Subscription')).toMatchObject([{ Endpoint: 'ops@example.com' }]);
+  });
+
+  test.each([
+    [{ window: '300' }, /window is 300; give a duration/],
+    [{ accountRule: 'challenge' }, /no CAPTCHA to solve/],
+    [{ corsOrigin: '*' }, /give one origin/],
+  ])('refuse %j', (context, message) => {
+    expect(() => addLoginStack(newApp(context))).toThrow(message);
+  });
+});
