@@ -15,6 +15,8 @@ export const LAMBDA_BUNDLE: BuildOptions = {
   target: 'node20',
   // The SDK's ES modules can be tree-shaken, which its default CommonJS build cannot.
   mainFields: ['module', 'main'],
+  // Otherwise esbuild rewrites such literals as calls, which it then cannot drop.
+  supported: { 'regexp-unicode-property-escapes': true },
   banner: {
     js: "import{createRequire as _createRequire}from'node:module';const require=_createRequire(import.meta.url);",
   },
@@ -24,7 +26,9 @@ export const LAMBDA_BUNDLE: BuildOptions = {
 export function bundleHandler(name: HandlerName | 'authorizer' | 'replica', directory: string): string {
   const outfile = join(directory, 'index.mjs');
   const define = name === 'page' ? { PAGE_ASSETS: JSON.stringify(pageAssets()) } : undefined;
-  buildSync({ ...LAMBDA_BUNDLE, entryPoints: [join(PROJECT_ROOT, 'bin/lambda', `${name}.ts`)], outfile, define });
+  const entryPoints = [join(PROJECT_ROOT, 'bin/lambda', `${name}.ts`)];
+  const alias = { 'node:http': join(PROJECT_ROOT, 'src/build/node-http.cjs') };
+  buildSync({ ...LAMBDA_BUNDLE, entryPoints, outfile, define, alias });
   return outfile;
 }
 
