@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import type { LockoutOptions } from '../core/lockout/lockout.js';
-import { DEFAULT_RULES, type RuleSet, ruleSet } from '../core/lockout/rules.js';
+import { checkRules, DEFAULT_RULES, type RuleSet } from '../core/lockout/rules.js';
 import { limiterFields } from '../core/options.js';
 import { type QuotaOptions, quotaFields } from '../core/rate/quota.js';
 import { check, fields, flag, isRecord, must } from '../core/validate.js';
@@ -15,7 +15,7 @@ export type Catalog = ReadonlyMap<string, CodedLockout | QuotaOptions>;
 const { ipv6Prefix } = limiterFields;
 const quotaSchema = fields({ ...quotaFields, ipv6Prefix });
 const lockoutSchema = fields({
-  rules: v.optional(ruleSet, DEFAULT_RULES),
+  rules: v.optional(v.unknown(), DEFAULT_RULES),
   caseSensitive: v.optional(flag),
   trustDevices: v.optional(flag),
   ipv6Prefix,
@@ -23,12 +23,13 @@ const lockoutSchema = fields({
 
 export function toCatalog(data: unknown): Catalog {
   const limiters = check(must<object>(isRecord, 'give an object of limiters by name'), data, 'INVALID_OPTIONS');
-  return new Map(
-    Object.entries(limiters).map(([name, coded]) => {
-      const schema = isRecord(coded) && 'limit' in coded ? quotaSchema : lockoutSchema;
-      return [name, check(schema, coded, 'INVALID_OPTIONS', [name])];
-    }),
-  );
+  return new Map(Object.entries(limiters).map(([name, coded]) => [name, toLimiter(name, coded)]));
+}
+
+function toLimiter(name: string, coded: unknown): CodedLockout | QuotaOptions {
+  if (isRecord(coded) && 'limit' in coded) return check(quotaSchema, coded, 'INVALID_OPTIONS', [name]);
+  const lockout = check(lockoutSchema, coded, 'INVALID_OPTIONS', [name]);
+  return { ...lockout, rules: checkRules(lockout.rules, [name, 'rules']) };
 }
 
 export function isLockout(coded: CodedLockout | QuotaOptions): coded is CodedLockout {

@@ -17,13 +17,17 @@ export function parseAddress(input: unknown): Address | undefined {
   const trimmed = input.trim();
   const [, bracketed, beforePort] = /^\[(.+)\](?::\d+)?$|^([^:]+):\d+$/.exec(trimmed) ?? [];
   const host = (bracketed ?? beforePort ?? trimmed).replace(/%.*/, '');
-  // ipaddr.js also reads '7' and '1.2.3' as IPv4, which in a header are noise.
-  if (!(host.includes(':') || host.split('.').length === 4) || !ipaddr.isValid(host)) return undefined;
-  return unwrapIpv4(ipaddr.parse(host));
+  try {
+    if (host.includes(':')) return unwrapIpv4(ipaddr.IPv6.parse(host));
+    // ipaddr.js also reads '7' and '1.2.3' as IPv4, which in a header are noise.
+    return host.split('.').length === 4 ? ipaddr.IPv4.parse(host) : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
-function unwrapIpv4(address: Address): Address {
-  const wrapsIpv4 = IPV4_WRAPPERS.some((prefix) => address.kind() === 'ipv6' && address.match(prefix, 96));
+function unwrapIpv4(address: ipaddr.IPv6): Address {
+  const wrapsIpv4 = IPV4_WRAPPERS.some((prefix) => address.match(prefix, 96));
   return wrapsIpv4 ? ipaddr.fromByteArray(address.toByteArray().slice(12)) : address;
 }
 

@@ -19,13 +19,14 @@ export interface StatusOutcomes {
 
 const statuses = v.array(wholeNumber(100, 599), 'give a list of status codes, such as [200]');
 const optionsSchema = fields({
-  success: v.pipe(statuses, v.minLength(1, 'give at least one status code')),
+  success: statuses,
   ignored: v.optional(statuses),
 });
 
 /** Anything not listed is a failure, so a provider that throws on a wrong password cannot switch the lockout off. */
 export function byStatus(options: StatusOutcomes): (reply: Reply) => Outcome {
   const { success, ignored = [] } = check(optionsSchema, options, 'INVALID_OPTIONS');
+  if (success.length === 0) throw new LimiterError('INVALID_OPTIONS', 'success is []; give at least one status code.');
   const inBoth = success.find((status) => ignored.includes(status));
   if (inBoth) throw new LimiterError('INVALID_OPTIONS', `${inBoth} is in both success and ignored; keep it in one.`);
   return ({ statusCode = 0, error }) => {

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { createLRU } from 'lru.min';
+import { LruMap } from 'toad-cache';
 import { type Address, clientOf } from '../address.js';
 import { Keyring, type Subject } from '../keyring.js';
 import type { LimiterOptions } from '../options.js';
@@ -28,7 +28,7 @@ export class Engine {
   /** Hashes the mirror's ids, which bounds their size. */
   readonly localKeyring: Keyring;
   /** When the store last turned down a write, for the keys where that happened most recently. */
-  readonly lostRaceAtTick = createLRU<string, number>({ max: 256 });
+  readonly lostRaceAtTick = new LruMap<number>(256);
   readonly catchUpsInFlight = new Map<string, Promise<void>>();
   readonly #ipv6Prefix: number;
   #hasReportedOutage = false;

@@ -1,4 +1,4 @@
-import { createLRU } from 'lru.min';
+import { LruMap } from 'toad-cache';
 import { applyChange, without } from '../changes.js';
 import type { Change, Item, WriteResult } from '../store.js';
 
@@ -27,8 +27,8 @@ export interface Entry {
 /** What the store last said about each item, in bounded memory: the deny cache, and the fallback in an outage. */
 export class Mirror {
   // Two tiers, so that a spray of junk names cannot evict a lock.
-  readonly #locks = createLRU<string, Entry>({ max: MIRROR_CAPACITY });
-  readonly #counts = createLRU<string, Entry>({ max: MIRROR_CAPACITY });
+  readonly #locks = new LruMap<Entry>(MIRROR_CAPACITY);
+  readonly #counts = new LruMap<Entry>(MIRROR_CAPACITY);
 
   get size(): number {
     return this.#locks.size + this.#counts.size;

@@ -13,7 +13,7 @@ import { check, fields, flag } from '../validate.js';
 import { deviceRule, issueDevice, verifyDevice } from './devices.js';
 import { type Inspection, inspect, type Target, type Unlocked, unlock } from './operate.js';
 import { type Budget, type Outcome, Reservation, type Settlement } from './reservation.js';
-import { DEFAULT_RULES, overrideRules, type Rule, type RuleSet, ruleSet, toRules } from './rules.js';
+import { checkRules, DEFAULT_RULES, overrideRules, type Rule, type RuleSet, toRules } from './rules.js';
 import { catchUpSlots } from './take-slot.js';
 
 export interface LockoutOptions extends LimiterOptions {
@@ -64,7 +64,7 @@ const optionsSchema = fields({
 
 export function createLockout(options: LockoutOptions): Lockout {
   const { name, trustDevices, caseSensitive } = check(optionsSchema, options, 'INVALID_OPTIONS');
-  const codedRules = check(ruleSet, options.rules ?? DEFAULT_RULES, 'INVALID_POLICY', ['rules']);
+  const codedRules = checkRules(options.rules ?? DEFAULT_RULES, ['rules']);
   const engine = new Engine(options);
   const inForce = followPolicy(name, engine, (overrides) => toRules(overrideRules(name, codedRules, overrides)));
   const operator = { engine, caseSensitive, inForce };

@@ -56,18 +56,24 @@ export const ruleFields: { readonly [Name in keyof RuleOptions]-?: Schema<RuleOp
   clearOnSuccess: v.optional(flag),
 };
 
-const ruleName = v.pipe(
-  label as v.GenericSchema<string>,
-  v.check((name) => name !== DEVICE_RULE, 'trusted devices count under that name, so choose another'),
+const someRules = must<RuleSet>(
+  (value) => isRecord(value) && Object.keys(value).length > 0,
+  "give at least one named rule, such as { pair: { by: 'resource+ip' } }",
 );
+const ruleName = both(
+  label,
+  must((name) => name !== DEVICE_RULE, 'trusted devices count under that name, so choose another'),
+);
+const oneRule = fields(ruleFields);
 
-export const ruleSet: Schema<RuleSet> = both(
-  must(
-    (value) => isRecord(value) && Object.keys(value).length > 0,
-    "give at least one named rule, such as { pair: { by: 'resource+ip' } }",
-  ),
-  v.record(ruleName, fields(ruleFields)),
-);
+/** Returns a copy. `path` is where the rules sit, for the error. */
+export function checkRules(rules: unknown, path: readonly string[]): RuleSet {
+  const entries = Object.entries(check(someRules, rules, 'INVALID_POLICY', path)).map(([name, options]) => [
+    check(ruleName, name, 'INVALID_POLICY', [...path, name]),
+    check(oneRule, options, 'INVALID_POLICY', [...path, name]),
+  ]);
+  return Object.fromEntries(entries);
+}
 
 export function withDefaults(options: RuleOptions): Required<RuleOptions> {
   return {
@@ -110,5 +116,5 @@ export function overrideRules(limiter: string, rules: RuleSet, overrides: Overri
     }
     merged.set(name, isRecord(override) ? { ...(coded ?? { mode: 'shadow' }), ...override } : override);
   }
-  return check(ruleSet, Object.fromEntries(merged), 'INVALID_POLICY', [limiter]);
+  return checkRules(Object.fromEntries(merged), [limiter]);
 }

@@ -21,16 +21,16 @@ export interface Policy {
 
 export const NO_POLICY: Policy = { overrides: new Map(), allow: [], deny: [] };
 
-const documentSchema = both(
-  must(isRecord, 'give an object with limiter names, allow and deny'),
-  v.objectWithRest(
-    { allow: v.optional(cidrList), deny: v.optional(cidrList) },
-    must<Overrides>(isRecord, 'give an object of the values to override'),
-  ),
-);
-
 export function toPolicy(document: unknown): Policy {
-  const { allow = [], deny = [], ...overrides } = check(documentSchema, document, 'INVALID_POLICY');
+  // Built here, so that a function without a live policy does not bundle it.
+  const schema = both(
+    must(isRecord, 'give an object with limiter names, allow and deny'),
+    v.objectWithRest(
+      { allow: v.optional(cidrList), deny: v.optional(cidrList) },
+      must<Overrides>(isRecord, 'give an object of the values to override'),
+    ),
+  );
+  const { allow = [], deny = [], ...overrides } = check(schema, document, 'INVALID_POLICY');
   return { overrides: new Map(Object.entries(overrides)), allow: parseRanges(allow), deny: parseRanges(deny) };
 }
 

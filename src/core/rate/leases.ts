@@ -1,4 +1,4 @@
-import { createLRU } from 'lru.min';
+import { LruMap } from 'toad-cache';
 import { MIRROR_CAPACITY } from '../engine/mirror.js';
 import type { Item } from '../store.js';
 import type { Claim, Wish } from './claim.js';
@@ -16,7 +16,7 @@ interface Lease {
 
 /** Units that this instance has already paid for. They lapse with their window, so none is ever spent twice. */
 export class Leases {
-  readonly #leases = createLRU<string, Lease>({ max: MIRROR_CAPACITY });
+  readonly #leases = new LruMap<Lease>(MIRROR_CAPACITY);
   readonly #renewals = new Map<string, Promise<Claim>>();
   readonly #now: () => number;
 

@@ -1,0 +1,33 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { DynamoDB } from '@aws-sdk/client-dynamodb';
+import { createTable } from '../../src/local/aws.js';
+import { tableDefinition } from '../../src/stores/dynamodb/index.js';
+
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+export async function startEngine() {
+  const child = fork(new URL('engine-process.ts', import.meta.url));
+  const [endpoint] = await once(child, 'message');
+  const client = new DynamoDB({ endpoint });
+  await createTable(client, tableDefinition('ours'));
+  await createTable(client, {
+    TableName: 'peer',
+    BillingMode: 'PAY_PER_REQUEST',
+    AttributeDefinitions: [{ AttributeName: 'key', AttributeType: 'S' }],
+    KeySchema: [{ AttributeName: 'key', KeyType: 'HASH' }],
+  });
+  const takeActions = async () => child.send('take') && (await once(child, 'message'))[0];
+
+  async function measure(work) {
+    await takeActions();
+    const [startedAt, cpuAtStart] = [performance.now(), process.cpuUsage()];
+    const result = await work();
+    const [ms, { user, system }] = [performance.now() - startedAt, process.cpuUsage(cpuAtStart)];
+    const actions = await takeActions();
+    const reads = actions.filter((action) => action === 'GetItem').length;
+    return { result, ms, cpuMs: (user + system) / 1000, requests: actions.length, reads };
+  }
+
+  return { endpoint, measure, stop: () => child.disconnect() };
+}
