@@ -16,8 +16,10 @@ const RUNTIME = `
   const event = { body: { username: 'user' + process.pid }, requestContext: { identity: { sourceIp: '192.0.2.1' } } };
   const startedAt = performance.now();
   const { handler } = await import('./' + process.argv[2] + '.mjs');
+  const loadedAt = performance.now();
   await handler(event, {});
-  console.log(String(performance.now() - startedAt));`;
+  const endedAt = performance.now();
+  console.log(JSON.stringify({ total: endedAt - startedAt, load: loadedAt - startedAt, first: endedAt - loadedAt }));`;
 
 export async function compareColdStarts({ endpoint, measure }) {
   const folder = mkdtempSync(join(tmpdir(), 'lambda-limiter-bench-'));
@@ -34,16 +36,19 @@ export async function compareColdStarts({ endpoint, measure }) {
       promisify(execFile)(process.execPath, ['runtime.mjs', name], options),
     );
     assert.equal(requests, 1);
-    return Number(result.stdout);
+    return JSON.parse(result.stdout);
   }
   const rounds = await inTurn(21, () => inTurn(3, (index) => coldStartMs(HANDLERS[index])));
   rmSync(folder, { recursive: true });
 
-  const [oursMs, peerMs, bareMs] = HANDLERS.map((_, index) => median(rounds.map((round) => round[index])));
+  const oursAgainst = (other, part) =>
+    ['ours', other].map((name) => median(rounds.map((round) => round[HANDLERS.indexOf(name)][part])));
   return [
-    { label: 'Cold start: ms', values: [oursMs, peerMs], target: 1 },
-    { label: 'Cold start, against the bare handler: ms', values: [oursMs, bareMs], target: 1.1 },
-    { label: 'Bundle: kB', values: [oursKb, peerKb] },
+    { label: 'Cold start, against the peer: ms', values: oursAgainst('peer', 'total'), target: 1 },
+    { label: 'Cold start, against the bare handler: ms', values: oursAgainst('bare', 'total'), target: 1.1 },
+    { label: 'Of which, loading: ms', values: oursAgainst('bare', 'load') },
+    { label: 'Of which, the first decision: ms', values: oursAgainst('bare', 'first') },
+    { label: 'Bundle, against the peer: kB', values: [oursKb, peerKb] },
     { label: 'Bundle over the bare handler, against a budget: kB', values: [oursKb - bareKb, 60], target: 1 },
   ];
 }
