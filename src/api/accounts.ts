@@ -1,4 +1,4 @@
-import type { DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import type { CreateTableCommandInput, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { DeleteCommand, DynamoDBDocumentClient, GetCommand, PutCommand, UpdateCommand } from '@aws-sdk/lib-dynamodb';
 import { normalizeResource } from '../core/resource.js';
 import { isNamed } from '../stores/dynamodb/failures.js';
@@ -20,6 +20,15 @@ export interface Accounts {
   add(username: string, password: string, options?: { readonly replace?: boolean }): Promise<boolean>;
   disable(username: string): Promise<boolean>;
   remove(username: string): Promise<boolean>;
+}
+
+export function accountsTableDefinition(tableName: string): CreateTableCommandInput {
+  return {
+    TableName: tableName,
+    BillingMode: 'PAY_PER_REQUEST',
+    AttributeDefinitions: [{ AttributeName: ACCOUNT_KEY, AttributeType: 'S' }],
+    KeySchema: [{ AttributeName: ACCOUNT_KEY, KeyType: 'HASH' }],
+  };
 }
 
 export function accountsTable(TableName: string, client: DynamoDBClient): Accounts {

@@ -8,7 +8,6 @@ import {
   type DynamoDBClient,
 } from '@aws-sdk/client-dynamodb';
 import dynalite from 'dynalite';
-import { ACCOUNT_KEY } from '../api/accounts.js';
 import { LOCAL_ACCOUNT } from '../cli/local-run.js';
 import { type Listening, listen, readBody } from './loopback.js';
 
@@ -33,15 +32,6 @@ export async function createTable(client: DynamoDBClient, definition: CreateTabl
   // The SDK's waiter sleeps for whole seconds.
   const describe = new DescribeTableCommand({ TableName: definition.TableName });
   while ((await client.send(describe)).Table?.TableStatus !== 'ACTIVE') await setTimeout(5);
-}
-
-export function accountsTableDefinition(tableName: string): CreateTableCommandInput {
-  return {
-    TableName: tableName,
-    BillingMode: 'PAY_PER_REQUEST',
-    AttributeDefinitions: [{ AttributeName: ACCOUNT_KEY, AttributeType: 'S' }],
-    KeySchema: [{ AttributeName: ACCOUNT_KEY, KeyType: 'HASH' }],
-  };
 }
 
 /** Answers GetSecretValue. */

@@ -1,11 +1,11 @@
 // What users have stored must open in every later release. Never edit a fixture: add one for a new format.
 import { PutItemCommand } from '@aws-sdk/client-dynamodb';
 import { beforeEach, expect, test } from 'vitest';
-import { accountsTable } from '../../src/api/accounts.js';
+import { accountsTable, accountsTableDefinition } from '../../src/api/accounts.js';
 import { checkAgainst } from '../../src/api/credentials.js';
 import { verifySession } from '../../src/api/sessions.js';
 import { livePolicy } from '../../src/index.js';
-import { accountsTableDefinition, createTable } from '../../src/local/aws.js';
+import { createTable } from '../../src/local/aws.js';
 import v1 from '../fixtures/format-v1.json' with { type: 'json' };
 import { useDynamo } from '../support/dynamo.js';
 import { ALICE, attempt, createWorld, fail } from '../support/world.js';

@@ -1,5 +1,5 @@
 // Reads a synthesized template, and runs its functions as Lambda would.
-import { readdirSync } from 'node:fs';
+import { readdirSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
@@ -42,6 +42,8 @@ export async function deployLocally(template, assembly) {
   for (const { id, KeySchema, AttributeDefinitions, BillingMode } of resourcesOf(template, 'DynamoDB::Table')) {
     await createTable(client, { TableName: id, KeySchema, AttributeDefinitions, BillingMode });
   }
+  // On Lambda no project's package.json is above a bundle to change its module type.
+  writeFileSync(join(assembly, 'package.json'), '{}');
   const runtime = bundleHandler('replica', join(assembly, 'runtime'));
   const cleanUps = [engine.close];
 
