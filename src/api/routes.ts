@@ -64,10 +64,13 @@ export function perSecond({ limit, window }: QuotaOptions): number {
   return (limit * 1000) / toMs(window);
 }
 
+/** An account's default burst quota in the smaller regions. API Gateway refuses a throttle above its quota. */
+const MAX_BURST = 1250;
+
 /** Twice the quotas' pace, so that the exact limit speaks first and the gateway only stops a runaway. */
 export function throttleAbove(quotas: readonly QuotaOptions[]): Throttle {
   const rateLimit = quotas.reduce((sum, quota) => sum + Math.max(5, Math.ceil(2 * perSecond(quota))), 0);
-  return { rateLimit, burstLimit: 2 * rateLimit };
+  return { rateLimit, burstLimit: Math.min(2 * rateLimit, MAX_BURST) };
 }
 
 export function loginRules({ maxFailures, window, lockFor, accountRule }: Settings): RuleSet {

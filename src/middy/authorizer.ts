@@ -1,5 +1,6 @@
 import type { APIGatewayAuthorizerResult, APIGatewayRequestAuthorizerEvent } from 'aws-lambda';
 import type { RateLimiter } from '../core/rate/rate-limiter.js';
+import { NOBODY } from './caller.js';
 import { type AddressSource, addressReader } from './client-address.js';
 
 export type AuthorizerHandler = (event: APIGatewayRequestAuthorizerEvent) => Promise<APIGatewayAuthorizerResult>;
@@ -12,7 +13,7 @@ export function rateLimitAuthorizer(limiter: RateLimiter, address?: AddressSourc
     // The stage, not the method: a method's ARN holds the caller's path, which can be too long for a policy.
     const Resource = `${event.methodArn.split('/', 2).join('/')}/*`;
     return {
-      principalId: 'anonymous',
+      principalId: NOBODY,
       policyDocument: {
         Version: '2012-10-17',
         Statement: [{ Action: 'execute-api:Invoke', Effect: decision.allowed ? 'Allow' : 'Deny', Resource }],

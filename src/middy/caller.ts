@@ -13,19 +13,23 @@ export type CallerKey<Event> =
 
 export const CALLER_KEYS = ['ip', 'user', 'apiKey', 'iamRole'] as const;
 
+/** What RateLimitAuthorizer calls everyone, since a policy has to name a principal. */
+export const NOBODY = 'lambda-limiter:anonymous';
+
 export async function callerOf<Event>(key: CallerKey<Event>, event: Event): Promise<string | undefined> {
   const context = at(event, 'requestContext');
   const authorizer = at(context, 'authorizer');
   switch (key) {
     case 'ip':
       return undefined;
-    case 'user':
-      return (
+    case 'user': {
+      const user =
         textAt(authorizer, 'claims', 'sub') ??
         textAt(authorizer, 'jwt', 'claims', 'sub') ??
         textAt(authorizer, 'lambda', 'sub') ??
-        textAt(authorizer, 'principalId')
-      );
+        textAt(authorizer, 'principalId');
+      return user === NOBODY ? undefined : user;
+    }
     case 'apiKey':
       return textAt(context, 'identity', 'apiKeyId');
     case 'iamRole': {

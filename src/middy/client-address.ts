@@ -67,8 +67,9 @@ function peerOf(event: unknown): string | undefined {
 /** The peer, then the forwarded entries from nearest to farthest. The farther ones are the client's to forge. */
 function hopsOf(event: unknown): string[] {
   const peer = peerOf(event);
-  // A Function URL keeps only the leftmost entry, so nothing in its header can be trusted.
-  if (peer === undefined || textAt(event, 'requestContext', 'domainName')?.includes('.lambda-url.')) return [];
+  if (peer === undefined) return [];
+  // A Function URL keeps only the leftmost entry, so whoever is behind the peer cannot be read.
+  if (textAt(event, 'requestContext', 'domainName')?.includes('.lambda-url.')) return [peer, ''];
   const hops = forwardedFor(event).reverse();
   const listsPeer = String(parseAddress(hops[0]) ?? hops[0]) === String(parseAddress(peer) ?? peer);
   return listsPeer ? hops : [peer, ...hops];

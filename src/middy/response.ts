@@ -1,4 +1,3 @@
-import { isRecord } from '../core/validate.js';
 import { at, isAlb, isPayloadV2, needsMultiValueHeaders } from './event.js';
 import { toMultiValue } from './rejection.js';
 import type { HttpResponse, MiddyRequest } from './types.js';
@@ -7,7 +6,6 @@ import type { HttpResponse, MiddyRequest } from './types.js';
 export function httpResponseOf({ event, response }: MiddyRequest<unknown>): HttpResponse | undefined {
   if (at(response, 'statusCode') !== undefined) return response as HttpResponse;
   if (!isPayloadV2(event) || response === undefined || response === null) return undefined;
-  if (isRecord(response) && ('body' in response || 'headers' in response)) return { statusCode: 200, ...response };
   const body = typeof response === 'string' ? response : JSON.stringify(response);
   return { statusCode: 200, headers: { 'Content-Type': 'application/json' }, body };
 }

@@ -50,6 +50,7 @@ test('a peer outside the trusted ranges is the client itself', () => {
 
 test("a Function URL's forwarded header is never trusted", () => {
   expect(clientIn(functionUrlEvent(forwarded('1.2.3.4')), { trustedHops: 1 })).toBeUndefined();
+  expect(clientIn(functionUrlEvent(forwarded('1.2.3.4')), { trustedProxies: ['192.0.2.0/24'] })).toBe(PROXY);
 });
 
 test.each([

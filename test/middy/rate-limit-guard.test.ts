@@ -9,7 +9,7 @@ import { listen } from '../../src/local/loopback.js';
 import { rateLimitAuthorizer } from '../../src/middy/authorizer.js';
 import { rateLimitGuard } from '../../src/middy/index.js';
 import { albEvent, authorizerEvent, httpApiEvent, lambdaContext, received, restEvent } from '../support/events.js';
-import { createWorld, inTurn } from '../support/world.js';
+import { createWorld, inParallel, inTurn } from '../support/world.js';
 
 const ok = async () => ({ statusCode: 200, body: 'ok' });
 const parsed = (field) => parseList(field).map(([name, parameters]) => [name, Object.fromEntries(parameters)]);
@@ -58,8 +58,8 @@ describe.each([
   test("the fields also reach a thrown error, a bare JSON reply and an ALB's style", async () => {
     const throwing = () => Promise.reject(Object.assign(new Error('no'), { statusCode: 404 }));
     expect((await app(oneOnly(), {}, throwing).send()).headers.has('RateLimit')).toBe(true);
-    const bare = await app(oneOnly(), {}, async () => ({ id: 1 })).send(httpApiEvent());
-    expect([bare.status, bare.body, bare.headers.has('RateLimit')]).toEqual([200, { id: 1 }, true]);
+    const bare = await app(oneOnly(), {}, async () => ({ body: 'mine' })).send(httpApiEvent());
+    expect([bare.status, bare.body, bare.headers.has('RateLimit')]).toEqual([200, { body: 'mine' }, true]);
     const alb = await app(oneOnly()).handler(albEvent({ multiValue: true }), lambdaContext());
     expect(alb.multiValueHeaders).toHaveProperty('RateLimit');
   });
@@ -69,6 +69,23 @@ describe.each([
     const limiters = () => [world.limiter({ name: 'daily', window: '1d' }), world.limiter({ limit: 2 })];
     expect(await inTurn(4, async () => (await app(limiters()).send()).status)).toEqual([200, 200, 429, 429]);
     expect((await limiters()[0].take({ ip: '203.0.113.7' })).remaining).toBe(97);
+  });
+
+  test("a parallel burst is told the burst limit's wait, and a spent day the day's", async () => {
+    const world = createWorld();
+    const limiters = () => [world.limiter({ name: 'daily', limit: 20, window: '1d' }), world.limiter({ limit: 10 })];
+    const { send } = app(limiters());
+    const waits = await inParallel(200, async () => (await send()).body.retryAfterSeconds);
+    expect(new Set(waits)).toEqual(new Set([undefined, 46]));
+    world.pass(120);
+    await inTurn(10, () => send());
+    expect((await app(limiters()).send()).body.retryAfterSeconds).toBeGreaterThan(3600);
+  });
+
+  test("behind the rate limit authorizer, 'user' counts by address", async () => {
+    const { principalId } = await rateLimitAuthorizer(oneOnly())(authorizerEvent());
+    const events = ['192.0.2.1', '192.0.2.2'].map((ip) => restEvent({ ip, authorizer: { principalId } }));
+    expect(await app(oneOnly(), { key: 'user' }).statuses(...events)).toEqual([200, 200]);
   });
 
   const session = (role, name) => ({ identity: { userArn: `arn:aws:sts::1:assumed-role/${role}/${name}` } });

@@ -14,7 +14,7 @@ export type Unanswered = { readonly state: 'busy' } | { readonly state: 'unavail
 /** The store calls of one decision: one deadline for them all, and the fallback when they fail. */
 export class Decision {
   readonly #engine: Engine;
-  readonly #deadline: Deadline;
+  #deadline: Deadline;
   /** Undefined until the store is first needed, so that an answer from memory does not use up a probe. */
   #isOnline: boolean | undefined;
   #degraded = false;
@@ -28,11 +28,14 @@ export class Decision {
   /** Starts a decision, with the secret and the live policy at hand if they can be had. */
   static async open(engine: Engine): Promise<Decision> {
     const decision = new Decision(engine);
+    // Ends first, so that a policy read that hangs leaves time for the count.
+    const policyDeadline = new Deadline(engine.health.allowanceMs - engine.health.timeoutMs / 2);
     if (!engine.secret.keyring && decision.#mayAskStore()) {
       await engine.secret.load(decision.#deadline).catch((error: unknown) => decision.#goOffline(error));
     }
     if (engine.policy?.isDue(engine.now()) && decision.#mayAskStore()) {
-      const read = (): Promise<Item> => decision.#call((signal) => engine.store.read(POLICY_KEY, signal));
+      const read = (): Promise<Item> =>
+        decision.#call((signal) => engine.store.read(POLICY_KEY, signal), policyDeadline);
       await engine.policy.refresh(read, engine.now(), engine.report);
     }
     return decision;
@@ -48,6 +51,12 @@ export class Decision {
     return next;
   }
 
+  /** For a request that has been queuing behind another's store call, whose time was not its own. */
+  restart(): void {
+    this.#deadline = new Deadline(this.#engine.health.allowanceMs);
+    if (this.#isOnline) this.#isOnline = undefined;
+  }
+
   /** The store is down and `onStoreError` is `'allow'`: counting goes on, refusing does not. */
   get isWaived(): boolean {
     return this.#degraded && this.#engine.onStoreError === 'allow';
@@ -57,10 +66,14 @@ export class Decision {
   async run<T>(counter: Counter, step: (cell: Cell) => Promise<T>, onUnanswered?: () => void): Promise<T | Unanswered> {
     if (counter.key && this.#mayAskStore()) {
       try {
-        return await step(await this.#storedCell(counter, counter.key));
+        const result = await step(await this.#storedCell(counter, counter.key));
+        // Not after each call: a store that reads and cannot write is still down.
+        this.#engine.health.answered();
+        return result;
       } catch (error) {
         onUnanswered?.();
         if (this.#isContention(counter, error)) {
+          this.#engine.health.answered();
           this.#engine.report({ type: 'contended', message: messageOf(error) });
           return { state: 'busy' };
         }
@@ -113,28 +126,23 @@ export class Decision {
     this.#engine.reportOutage(messageOf(error));
   }
 
-  // A store that turns down writes to this key is up. Falling back would sell a flood new guesses on every instance.
+  // A store that is answering writes to this key is up. Falling back would sell a flood new guesses on every instance.
   #isContention(counter: Counter, error: unknown): boolean {
-    const lostRaceAtTick = this.#engine.lostRaceAtTick.get(counter.id) ?? -1;
-    return hasCode(error, 'STORE_BUSY') || (hasCode(error, 'TIMEOUT') && lostRaceAtTick > this.#deadline.startedAtTick);
+    const answeredAtTick = this.#engine.answeredAtTick.get(counter.id) ?? -1;
+    return hasCode(error, 'STORE_BUSY') || (hasCode(error, 'TIMEOUT') && answeredAtTick > this.#deadline.startedAtTick);
   }
 
-  async #call<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  async #call<T>(work: (signal: AbortSignal) => Promise<T>, deadline: Deadline = this.#deadline): Promise<T> {
     const startedAtTick = performance.now();
     try {
-      const result = await this.#deadline.run(work);
-      this.#engine.health.answered();
-      return result;
-    } catch (error) {
-      if (hasCode(error, 'STORE_BUSY')) this.#engine.health.answered();
-      throw error;
+      return await deadline.run(work);
     } finally {
       this.#storeMs = (this.#storeMs ?? 0) + performance.now() - startedAtTick;
     }
   }
 
   async #storedCell(counter: Counter, key: ItemKey): Promise<Cell> {
-    const { store, mirror, now, lostRaceAtTick } = this.#engine;
+    const { store, mirror, now, answeredAtTick } = this.#engine;
     const cell: Cell = {
       get known(): Item {
         return mirror.get(counter.id).item;
@@ -146,7 +154,7 @@ export class Decision {
       },
       write: async (change) => {
         const result = await this.#call((signal) => store.write(key, change, signal));
-        if (!result.applied) lostRaceAtTick.set(counter.id, performance.now());
+        answeredAtTick.set(counter.id, performance.now());
         mirror.learn(counter.id, result.item, now());
         return result;
       },
@@ -165,9 +173,10 @@ export class Decision {
     const { mirror, now, catchUpsInFlight } = this.#engine;
     const inFlight = catchUpsInFlight.get(counter.id);
     if (inFlight) return this.#deadline.run(() => inFlight);
+    const snapshot = mirror.get(counter.id);
     const delivery = counter
       .catchUp(cell, backlog)
-      .then((item) => mirror.learn(counter.id, item, now(), backlog))
+      .then((item) => mirror.caughtUp(counter.id, snapshot, item, now()))
       .finally(() => catchUpsInFlight.delete(counter.id));
     catchUpsInFlight.set(counter.id, delivery);
     return delivery;

@@ -27,8 +27,8 @@ export class Engine {
   readonly mirror: Mirror = new Mirror();
   /** Hashes the mirror's ids, which bounds their size. */
   readonly localKeyring: Keyring;
-  /** When the store last turned down a write, for the keys where that happened most recently. */
-  readonly lostRaceAtTick = new LruMap<number>(256);
+  /** When the store last answered a write, for the keys where that happened most recently. */
+  readonly answeredAtTick = new LruMap<number>(256);
   readonly catchUpsInFlight = new Map<string, Promise<void>>();
   readonly #ipv6Prefix: number;
   #hasReportedOutage = false;

@@ -7,19 +7,19 @@ const FIRST_CONNECTION_EXTRA_MS = 1500;
 
 /** Decides whether the store is worth asking, and for how long. */
 export class StoreHealth {
-  readonly #timeoutMs: number;
+  readonly timeoutMs: number;
   readonly #now: () => number;
   #isWarm = false;
   #failures = 0;
   #pausedUntilMs = 0;
 
   constructor(timeoutMs: number, now: () => number) {
-    this.#timeoutMs = timeoutMs;
+    this.timeoutMs = timeoutMs;
     this.#now = now;
   }
 
   get allowanceMs(): number {
-    return this.#timeoutMs + (this.#isWarm ? 0 : FIRST_CONNECTION_EXTRA_MS);
+    return this.timeoutMs + (this.#isWarm ? 0 : FIRST_CONNECTION_EXTRA_MS);
   }
 
   /** During an outage, lets one decision through as a probe after each pause. */

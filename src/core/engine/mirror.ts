@@ -8,7 +8,8 @@ export const MIRROR_CAPACITY = 10_000;
 /** Long enough to absorb a flood, short enough for an unlock to arrive. */
 export const TRUST_FOR_MS = 2000;
 
-const MAX_RELEASED = 100;
+/** Of released tokens that the store was never seen to hold, only this many are kept for an item. */
+const RECENT_RELEASES = 16;
 
 /** What this instance did to an item without the store. */
 export interface Backlog {
@@ -44,40 +45,47 @@ export class Mirror {
     return Math.abs(nowMs - confirmedAtMs) < TRUST_FOR_MS ? item : undefined;
   }
 
-  /** Takes the store's word, unless that would lose a backlog other than the one just `delivered`. */
-  learn(id: string, item: Item, nowMs: number, delivered?: Backlog): void {
-    if (this.get(id).backlog !== delivered) return;
+  /** Takes the store's word, unless that would lose a backlog. */
+  learn(id: string, item: Item, nowMs: number): void {
+    if (this.get(id).backlog) return;
     if (item.tokens || item.counts || item.strikes) this.#set(id, { item, confirmedAtMs: nowMs });
     else this.#delete(id);
   }
 
+  /** The store now has all that `delivered` held. Only what was done since then is still a backlog. */
+  caughtUp(id: string, delivered: Entry, stored: Item, nowMs: number): void {
+    const { item, backlog } = this.get(id);
+    this.#delete(id);
+    if (!backlog || backlog === delivered.backlog) this.learn(id, stored, nowMs);
+    else this.#set(id, { item, backlog: { ...backlog, base: delivered.item } });
+  }
+
   /** Applies a change here alone, and keeps what the store will need to catch up. */
   write(id: string, change: Change): WriteResult {
-    const entry = this.get(id);
-    const item = applyChange(entry.item, change);
-    if (change.kind === 'release') {
-      const neverStored = without(entry.item.tokens, (entry.backlog?.base ?? entry.item).tokens);
-      this.#diverge(id, entry, item ?? entry.item, without(change.tokens, neverStored));
-    } else if (item) {
-      this.#diverge(id, entry, item, []);
-    }
-    return { applied: item !== undefined, item: item ?? entry.item };
+    const before = this.get(id).item;
+    const item = applyChange(before, change);
+    if (change.kind === 'release') this.#diverge(id, item ?? before, (released) => released.concat(change.tokens));
+    // A withdrawn token that is reserved here after all belongs in the store again.
+    else if (item) this.#diverge(id, item, (released) => without(released, without(item.tokens, before.tokens)));
+    return { applied: item !== undefined, item: item ?? before };
   }
 
   /** Notes a token whose write went unanswered, and so may be in the store without an attempt behind it. */
   withdraw(id: string, token: string): void {
-    const entry = this.get(id);
-    this.#diverge(id, entry, entry.item, [token]);
+    this.#diverge(id, this.get(id).item, (released) => released.concat(token));
   }
 
   forget(matches: (id: string) => boolean): void {
     for (const id of [...this.#locks.keys(), ...this.#counts.keys()].filter(matches)) this.#delete(id);
   }
 
-  #diverge(id: string, entry: Entry, item: Item, released: readonly string[]): void {
-    const earlier = entry.backlog ?? { base: entry.item, released: [] };
-    const backlog = { base: earlier.base, released: earlier.released.concat(released).slice(-MAX_RELEASED) };
-    this.#set(id, { item, backlog });
+  #diverge(id: string, item: Item, update: (released: readonly string[]) => string[]): void {
+    const entry = this.get(id);
+    const { base = entry.item, released: earlier = [] } = entry.backlog ?? {};
+    const released = update(earlier).filter(
+      (token, index, all) => index >= all.length - RECENT_RELEASES || base.tokens?.includes(token),
+    );
+    this.#set(id, { item, backlog: { base, released } });
   }
 
   #set(id: string, entry: Entry): void {

@@ -4,7 +4,6 @@ import { Decision } from '../engine/decision.js';
 import { Engine, UNKNOWN_CLIENT } from '../engine/engine.js';
 import { messageOf } from '../errors.js';
 import type { Hashes } from '../events.js';
-import type { Subject } from '../keyring.js';
 import { type LimiterOptions, limiterFields } from '../options.js';
 import { followPolicy } from '../policy/live.js';
 import { type Refusal, refusal } from '../refusal.js';
@@ -12,9 +11,8 @@ import { normalizeResource } from '../resource.js';
 import { check, fields, flag } from '../validate.js';
 import { deviceRule, issueDevice, verifyDevice } from './devices.js';
 import { type Inspection, inspect, type Target, type Unlocked, unlock } from './operate.js';
-import { type Budget, type Outcome, Reservation, type Settlement } from './reservation.js';
-import { checkRules, DEFAULT_RULES, overrideRules, type Rule, type RuleSet, toRules } from './rules.js';
-import { catchUpSlots } from './take-slot.js';
+import { type Claimant, type Outcome, Reservation, type Settlement } from './reservation.js';
+import { checkRules, DEFAULT_RULES, overrideRules, type RuleSet, toRules } from './rules.js';
 
 export interface LockoutOptions extends LimiterOptions {
   /** Default: five failures in five minutes lock a resource and address for five minutes. */
@@ -69,25 +67,24 @@ export function createLockout(options: LockoutOptions): Lockout {
   const inForce = followPolicy(name, engine, (overrides) => toRules(overrideRules(name, codedRules, overrides)));
   const operator = { engine, caseSensitive, inForce };
 
-  function budget(rule: Rule, subject: Subject, client: string): Budget {
-    return { rule, counter: engine.counter(subject, rule.name, client, catchUpSlots(rule, engine.now)) };
-  }
-
-  function strangerBudgets(resource: string, client: string, address: Address | undefined): Budget[] {
+  function asStranger(resource: string, client: string, address: Address | undefined): Claimant[] {
     const { limits: rules, allow } = inForce();
     // Unreadable addresses are all one client, whom an address rule would lock out together.
     const hasPairRule = rules.some((rule) => rule.by === 'resource+ip' && rule.mode === 'enforce');
     const skipsAddressRules = inRanges(address, allow) || (client === UNKNOWN_CLIENT && hasPairRule);
-    return rules.flatMap((rule) => {
-      if (rule.by === 'ip') return skipsAddressRules ? [] : budget(rule, { kind: 'address', id: client }, '');
-      return budget(rule, { kind: 'resource', id: resource }, rule.by === 'resource' ? '' : client);
+    return rules.flatMap((rule): Claimant | [] => {
+      if (rule.by === 'ip')
+        return skipsAddressRules ? [] : { rule, subject: { kind: 'address', id: client }, client: '' };
+      return { rule, subject: { kind: 'resource', id: resource }, client: rule.by === 'resource' ? '' : client };
     });
   }
 
-  function deviceBudgets(resource: string, token: string | undefined): Budget[] {
+  function asDevice(resource: string, token: string | undefined): Claimant[] {
     const { keyring } = engine.secret;
     const device = trustDevices && keyring && verifyDevice(keyring, resource, token, engine.now());
-    return device ? [budget(deviceRule(inForce().limits), { kind: 'resource', id: resource }, device)] : [];
+    return device
+      ? [{ rule: deviceRule(inForce().limits), subject: { kind: 'resource', id: resource }, client: device }]
+      : [];
   }
 
   async function runChallenge(asked: Refusal, verify: Challenge['verify']): Promise<Refusal | undefined> {
@@ -115,9 +112,9 @@ export function createLockout(options: LockoutOptions): Lockout {
 
     const reservation = new Reservation(engine, decision, hashes);
     let refused = inRanges(address, deny) ? refusal('denied', 'deny') : undefined;
-    refused ??= await reservation.take(deviceBudgets(resource, request.device), false);
+    refused ??= await reservation.take(asDevice(resource, request.device), false);
     if (!refused && reservation.isEmpty) {
-      refused = await reservation.take(strangerBudgets(resource, client, address), verify !== undefined);
+      refused = await reservation.take(asStranger(resource, client, address), verify !== undefined);
     }
 
     let refunding = decision;

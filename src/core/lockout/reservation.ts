@@ -4,11 +4,12 @@ import type { Counter } from '../engine/counter.js';
 import type { Decision } from '../engine/decision.js';
 import type { Engine } from '../engine/engine.js';
 import type { Hashes } from '../events.js';
+import type { Subject } from '../keyring.js';
 import { longest, type Refusal, refusal } from '../refusal.js';
 import type { Item } from '../store.js';
 import type { Rule } from './rules.js';
 import { isFull, lock, tokensInWindow, toToken } from './slots.js';
-import { closedVerdict, type Slot, takeSlot } from './take-slot.js';
+import { catchUpSlots, closedVerdict, type Slot, takeSlot } from './take-slot.js';
 
 /** `'ignored'` is for attempts that never tested the secret, such as a provider's outage. */
 export type Outcome = 'success' | 'failure' | 'ignored';
@@ -22,7 +23,14 @@ export interface Settlement {
   readonly device?: string;
 }
 
-export interface Budget {
+/** Whom a rule counts this attempt against. */
+export interface Claimant {
+  readonly rule: Rule;
+  readonly subject: Subject;
+  readonly client: string;
+}
+
+interface Budget {
   readonly rule: Rule;
   readonly counter: Counter;
 }
@@ -58,7 +66,8 @@ export class Reservation {
   }
 
   /** Takes a slot in each budget in turn, and stops at the first refusal. */
-  async take(budgets: readonly Budget[], canBeChallenged: boolean): Promise<Refusal | undefined> {
+  async take(claimants: readonly Claimant[], canBeChallenged: boolean): Promise<Refusal | undefined> {
+    const budgets = claimants.map((claimant) => this.#budget(claimant));
     const cached = budgets.map((budget) => this.#cachedSlot(budget));
     const knownLock = longest(
       budgets.flatMap(({ rule }, index) => (rule.mode === 'enforce' && this.#refusalOf(cached[index], rule)) || []),
@@ -95,6 +104,12 @@ export class Reservation {
       this.#engine.report({ type: 'succeeded', ...this.#hashes, earlierFailures });
     }
     return combine(results.flat());
+  }
+
+  #budget({ rule, subject, client }: Claimant): Budget {
+    const onLock = (untilMs: number): void => this.#reportLock(rule, untilMs, rule.mode === 'enforce');
+    const catchUp = catchUpSlots(rule, this.#engine.now, onLock);
+    return { rule, counter: this.#engine.counter(subject, rule.name, client, catchUp) };
   }
 
   #cachedSlot({ rule, counter }: Budget): Slot | undefined {
@@ -137,11 +152,19 @@ export class Reservation {
       return { attemptsRemaining: Math.max(0, rule.maxFailures - this.#count(result.item, rule)) };
     }
     const retryAfterSeconds = toWaitSeconds(lockedUntilMs - nowMs);
-    if (result.applied) {
-      const type = isEnforced ? 'locked' : 'tripped';
-      this.#engine.report({ type, rule: rule.name, by: rule.by, retryAfterSeconds, ...this.#hashes });
-    }
+    if (result.applied) this.#reportLock(rule, lockedUntilMs, isEnforced);
     return { attemptsRemaining: 0, retryAfterSeconds };
+  }
+
+  #reportLock({ name, by }: Rule, untilMs: number, isEnforced: boolean): void {
+    const retryAfterSeconds = toWaitSeconds(untilMs - this.#engine.now());
+    this.#engine.report({
+      type: isEnforced ? 'locked' : 'tripped',
+      rule: name,
+      by,
+      retryAfterSeconds,
+      ...this.#hashes,
+    });
   }
 
   #count(item: Item, rule: Rule): number {

@@ -106,7 +106,9 @@ export function merge(stored: Item, local: Item, { base, released }: Backlog, ru
 
   // Only our own news: what we merely heard from the store may have been cleared there since.
   const added = without(without(ours.tokens, base.tokens), theirs.tokens);
-  const ourLockMs = ours.lockedUntilMs === base.lockedUntilMs ? undefined : ours.lockedUntilMs;
+  // Only an unlock deletes an item before it expires.
+  const wasUnlocked = !stored.expiresAtSeconds && (base.expiresAtSeconds ?? 0) > secondAfter(nowMs);
+  const ourLockMs = wasUnlocked || ours.lockedUntilMs === base.lockedUntilMs ? undefined : ours.lockedUntilMs;
   const tokens = nonEmpty([...(theirs.tokens ?? []), ...added]);
   const strikes = local.strikes === base.strikes ? theirs.strikes : ours.strikes;
 

@@ -26,7 +26,8 @@ export async function takeSlot(cell: Cell, rule: Rule, token: string, nowMs: num
   return { state: 'busy' };
 }
 
-export function catchUpSlots(rule: Rule, now: () => number): CatchUp {
+/** `onLock` hears of a lock that neither the store nor this instance had enough failures for alone. */
+export function catchUpSlots(rule: Rule, now: () => number, onLock: (untilMs: number) => void): CatchUp {
   return async (cell, backlog) => {
     const local = cell.known;
     let stored = await cell.read();
@@ -34,6 +35,8 @@ export function catchUpSlots(rule: Rule, now: () => number): CatchUp {
       const merged = merge(stored, local, backlog, rule, now());
       if (haveSameSlots(stored, merged)) return stored;
       const result = await cell.write({ kind: 'replace', expected: stored, item: merged });
+      const isNewLock = result.applied && !stored.lockedUntilMs && !local.lockedUntilMs;
+      if (isNewLock && merged.lockedUntilMs) onLock(merged.lockedUntilMs);
       if (result.applied) return result.item;
       stored = result.item;
     }

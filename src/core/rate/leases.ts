@@ -14,6 +14,12 @@ interface Lease {
   units: number;
 }
 
+/** Where a request gets more units. */
+export interface Supply {
+  knownRefusal(units: number): Claim | undefined;
+  claim(wish: Wish, hasQueued: boolean): Promise<Claim>;
+}
+
 /** Units that this instance has already paid for. They lapse with their window, so none is ever spent twice. */
 export class Leases {
   readonly #leases = new LruMap<Lease>(MIRROR_CAPACITY);
@@ -28,7 +34,8 @@ export class Leases {
     return this.#live(id, quota)?.units ?? 0;
   }
 
-  async take(id: string, quota: Quota, cost: number, claim: (wish: Wish) => Promise<Claim>): Promise<Claim> {
+  async take(id: string, quota: Quota, cost: number, supply: Supply): Promise<Claim> {
+    let hasQueued = false;
     for (;;) {
       const lease = this.#live(id, quota);
       if (lease && lease.units >= cost) {
@@ -38,9 +45,14 @@ export class Leases {
       if (lease && this.#now() < lease.renewAtMs) return { state: 'rate', item: lease.item };
       const renewal = this.#renewals.get(id);
       if (!renewal) break;
+      hasQueued = true;
       const result = await renewal;
       if (result.state === 'busy' || result.state === 'unavailable') return result;
     }
+    // Without a renewal, which the whole queue would wait for again.
+    const refused = supply.knownRefusal(cost - this.unitsHeld(id, quota));
+    if (refused) return refused;
+    const claim = (wish: Wish): Promise<Claim> => supply.claim(wish, hasQueued);
     const renewal = this.#renew(id, quota, cost, claim).finally(() => this.#renewals.delete(id));
     this.#renewals.set(id, renewal);
     return renewal;

@@ -47,9 +47,13 @@ export type RateDecision = Admission | (Refusal & QuotaStatus);
 
 /** @internal One limiter's part in a decision that several may share. */
 export interface Charge {
+  readonly name: string;
   /** This instance can already tell, without asking the store, that the request will be refused. */
   readonly isKnownRefusal: boolean;
+  readonly windowMs: number;
   apply(): Promise<RateDecision>;
+  /** Finds out whether it would refuse, and spends nothing. */
+  preview(): Promise<RateDecision>;
   refund(): Promise<void>;
   /** Reports the decision as it stands. */
   close(): void;
@@ -101,18 +105,31 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
 
     function knownRefusal(units: number): Claim | undefined {
       const item = engine.mirror.confirmed(counter.id, engine.now());
-      return item && usageOf(item, quota, engine.now()).room < units ? { state: 'rate', item } : undefined;
+      const isOver = item && units > 0 && usageOf(item, quota, engine.now()).room < units;
+      return isOver ? { state: 'rate', item } : undefined;
     }
-    const claimUnits = async (wish: Wish): Promise<Claim> =>
-      knownRefusal(wish.least) ?? claim(decision, counter, quota, wish, engine.now());
+    const unleasedUnits = (): number => cost - (leased?.unitsHeld(counter.id, quota) ?? 0);
+
+    function claimUnits(wish: Wish, hasQueued: boolean): Promise<Claim> {
+      if (hasQueued) decision.restart();
+      return claim(decision, counter, quota, wish, engine.now());
+    }
+
+    async function spend(): Promise<Claim> {
+      if (leased) return leased.take(counter.id, quota, cost, { knownRefusal, claim: claimUnits });
+      return knownRefusal(cost) ?? claimUnits({ least: cost, most: cost }, false);
+    }
+
+    async function look(): Promise<Claim | undefined> {
+      if (!engine.mirror.confirmed(counter.id, engine.now())) await decision.run(counter, (cell) => cell.read());
+      return knownRefusal(unleasedUnits());
+    }
 
     let claimed: Claim | undefined;
     let refused: Refusal | undefined;
 
-    async function apply(): Promise<RateDecision> {
-      if (!isDenied && !isExempt) {
-        claimed = await (leased?.take(counter.id, quota, cost, claimUnits) ?? claimUnits({ least: cost, most: cost }));
-      }
+    async function decideBy(ask: () => Promise<Claim | undefined>): Promise<RateDecision> {
+      if (!isDenied && !isExempt) claimed = await ask();
       const enforced = claimed !== undefined && quota.mode === 'enforce' && !decision.isWaived;
       const item = claimed && 'item' in claimed ? claimed.item : engine.mirror.get(counter.id).item;
       const status = statusOf(item, counter, quota, enforced, claimed?.state === 'rate' ? cost : undefined);
@@ -137,9 +154,16 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
       decision.close(hashes, refused);
     }
 
-    const unleased = cost - (leased?.unitsHeld(counter.id, quota) ?? 0);
-    const isSpent = quota.mode === 'enforce' && !isExempt && unleased > 0 && knownRefusal(unleased) !== undefined;
-    return { isKnownRefusal: isDenied || isSpent, apply, refund, close };
+    const isSpent = quota.mode === 'enforce' && !isExempt && knownRefusal(unleasedUnits()) !== undefined;
+    return {
+      name,
+      isKnownRefusal: isDenied || isSpent,
+      windowMs: quota.windowMs,
+      apply: () => decideBy(spend),
+      preview: () => decideBy(look),
+      refund,
+      close,
+    };
   }
 
   async function take(key: RateKey, takeOptions?: TakeOptions): Promise<RateDecision> {

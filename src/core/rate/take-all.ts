@@ -7,38 +7,33 @@ export interface JointDecision {
   readonly quotas: readonly (QuotaStatus & { readonly name: string })[];
 }
 
-interface Part {
-  readonly name: string;
-  readonly charge: Charge;
-  readonly decision: RateDecision;
-}
-
 /** Charges every limiter, or none. */
 export async function takeAll(
   limiters: readonly RateLimiter[],
   key: RateKey,
   options: TakeOptions,
 ): Promise<JointDecision> {
-  const prepared = await Promise.all(
-    limiters.map(async (limiter) => ({ name: limiter.name, charge: await limiter.prepare(key, options) })),
-  );
-  const applyWhere = (isKnownRefusal: boolean): Promise<Part[]> =>
-    Promise.all(
-      prepared
-        .filter(({ charge }) => charge.isKnownRefusal === isKnownRefusal)
-        .map(async (part) => ({ ...part, decision: await part.charge.apply() })),
-    );
+  const charges = await Promise.all(limiters.map((limiter) => limiter.prepare(key, options)));
+  const decisions = new Map<Charge, RateDecision>();
+  let refusal: Refusal | undefined;
+  for (const charge of charges.toSorted(likeliestToRefuse)) {
+    // After a refusal the rest are only asked for their waits, as the longest is the true one.
+    const decision = await (refusal ? charge.preview() : charge.apply());
+    decisions.set(charge, decision);
+    if (!decision.allowed) refusal = longest([refusal ?? decision, decision]);
+  }
+  if (refusal) await Promise.all(charges.map((charge) => charge.refund()));
 
-  // Known refusals go first, so that a flood against one limit costs the others no writes.
-  const parts = await applyWhere(true);
-  if (parts.every(({ decision }) => decision.allowed)) parts.push(...(await applyWhere(false)));
+  const quotas = charges.flatMap((charge) => {
+    const decision = decisions.get(charge);
+    if (!decision || (refusal && decision.allowed)) return [];
+    charge.close();
+    return decision.enforced ? { name: charge.name, ...decision } : [];
+  });
+  return { refusal, quotas };
+}
 
-  const refusal = longest(parts.flatMap(({ decision }) => (decision.allowed ? [] : decision)));
-  if (refusal) await Promise.all(parts.map(({ charge }) => charge.refund()));
-  const deciding = parts.filter(({ decision }) => !(refusal && decision.allowed));
-  for (const { charge } of deciding) charge.close();
-  return {
-    refusal,
-    quotas: deciding.flatMap(({ name, decision }) => (decision.enforced ? { name, ...decision } : [])),
-  };
+// A burst that is doomed anyway must not fill a daily quota, even for the moment until its refund.
+function likeliestToRefuse(a: Charge, b: Charge): number {
+  return Number(b.isKnownRefusal) - Number(a.isKnownRefusal) || a.windowMs - b.windowMs;
 }

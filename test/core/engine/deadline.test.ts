@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { memoryStore } from '../../../src/index.js';
-import { ALICE, attempt, createWorld, fail } from '../../support/world.js';
+import { livePolicy, memoryStore } from '../../../src/index.js';
+import { ALICE, attempt, countAllowed, createWorld, fail, inParallel } from '../../support/world.js';
 
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());
@@ -60,4 +60,38 @@ test('a deadline that ends after a lost race is busy, not an outage', async () =
   const begun = world.lockout().begin(ALICE);
   await msTaken(begun);
   expect((await begun).reason).toBe('busy');
+});
+
+test('a burst that queues for one key past the deadline is busy, not an outage', async () => {
+  const { store, world } = slowWorld();
+  const limiter = world.limiter({ limit: 3 });
+  store.latenciesMs = [10, 20, 30, 9000, 9000, 9000];
+  const decisions = inParallel(6, () => limiter.take('k'));
+  await msTaken(decisions);
+  expect((await decisions).map(({ reason }) => reason)).toEqual([...Array(3), 'busy', 'busy', 'busy']);
+  expect(world.eventsOf('degraded')).toEqual([]);
+});
+
+test("time spent queuing for a lease is not the store's", async () => {
+  const { store, world } = slowWorld();
+  const instances = [1, 2].map(() => world.limiter({ limit: 1000, lease: 10 }));
+  store.latenciesMs = Array(200).fill(100);
+  const decisions = inParallel(2000, (index) => instances[index % 2].take('k'));
+  await msTaken(decisions);
+  expect(countAllowed(await decisions)).toBe(1000);
+  expect(world.eventsOf('degraded')).toEqual([]);
+});
+
+test('a queue for a lease waits for a hung store twice at most', async () => {
+  const limiter = createWorld(() => ({ read: never, write: never })).limiter({ lease: 2, policy: livePolicy() });
+  expect(await msTaken(inParallel(50, () => limiter.take('k')))).toBe(2500);
+});
+
+test('a policy read that hangs leaves time for the count', async () => {
+  const { store, world } = slowWorld();
+  await fail(world.lockout(), 5);
+  store.read = never;
+  const begun = world.lockout({ policy: livePolicy() }).begin(ALICE);
+  await msTaken(begun);
+  expect((await begun).reason).toBe('locked');
 });

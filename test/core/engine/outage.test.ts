@@ -208,3 +208,67 @@ describe('the secret', () => {
     expect((await world.lockout().begin(ALICE)).reason).toBe('locked');
   });
 });
+
+describe('catching up', () => {
+  test('a guess whose reply timed out cannot later lift the lock that it helped to cause', async () => {
+    const world = newWorld();
+    const rules = { pair: { by: 'resource+ip', lockFor: '1h' } };
+    const [unlucky, other] = times(2, () => world.lockout({ rules }));
+    dynamo.proxy.fault = inSequence('landsThenHangs');
+    await fail(unlucky, 1);
+    await fail(other, 4);
+    world.pass(301);
+    expect(await unlucky.begin(ALICE)).toMatchObject({ reason: 'locked', retryAfterSeconds: 3299 });
+  });
+
+  test('a success still clears failures whose delivery went unanswered', async () => {
+    const world = newWorld();
+    const lockout = world.lockout();
+    dynamo.proxy.fault = 'accessDenied';
+    await fail(lockout, 4);
+    recover(world);
+    dynamo.proxy.fault = inSequence(undefined, 'landsThenHangs');
+    await attempt(lockout, 'success');
+    recover(world);
+    expect((await attempt(lockout, 'failure')).attemptsRemaining).toBe(4);
+  });
+
+  test('does not undo an unlock', async () => {
+    const world = createWorld(dynamo.store);
+    const lockout = world.lockout();
+    await fail(lockout, 3);
+    dynamo.proxy.fault = 'accessDenied';
+    await fail(lockout, 2);
+    recover(world);
+    await world.lockout().unlock({ resource: ALICE.resource });
+    expect((await lockout.begin(ALICE)).allowed).toBe(true);
+  });
+
+  test('reports a lock that only the joined counts cause', async () => {
+    const world = createWorld(dynamo.store);
+    const lockout = world.lockout();
+    await fail(world.lockout(), 3);
+    dynamo.proxy.fault = 'accessDenied';
+    await fail(lockout, 2);
+    recover(world);
+    expect(countAllowed(await fail(lockout, 2))).toBe(0);
+    expect(world.eventsOf('locked')).toMatchObject([{ rule: 'pair', retryAfterSeconds: 294 }]);
+  });
+
+  test('delivers a rate count once, though requests add to it meanwhile', async () => {
+    const world = createWorld(dynamo.store);
+    const limiter = world.limiter({ window: '1h' });
+    dynamo.proxy.fault = 'accessDenied';
+    await inTurn(50, () => limiter.take('k'));
+    recover(world);
+    await inParallel(2, () => limiter.take('k'));
+    expect((await world.limiter({ window: '1h' }).take('k')).remaining).toBe(47);
+  });
+
+  test('pauses for a store that reads and cannot write', async () => {
+    const lockout = createWorld(dynamo.store).lockout();
+    dynamo.proxy.fault = ({ action }) => action === 'UpdateItem' && 'accessDenied';
+    await fail(lockout, 2);
+    expect(await dynamo.proxy.callsOf(() => fail(lockout, 6))).toEqual([]);
+  });
+});
