@@ -1,4 +1,4 @@
-import { type App, Validations } from 'aws-cdk-lib';
+import { Annotations, type App, Validations } from 'aws-cdk-lib';
 import { AwsSolutionsChecks } from 'cdk-nag';
 import type { IConstruct } from 'constructs';
 import { SETTING_NAMES, toSettings } from '../src/api/settings.js';
@@ -26,9 +26,10 @@ const ACKNOWLEDGED: Readonly<Record<string, Readonly<Record<string, string>>>> =
 
 /** Adds the reference stack, configured from the app's context and checked by cdk-nag. */
 export function addLoginStack(app: App): LoginStack {
-  const given = SETTING_NAMES.map((name) => [name, fromContext(app.node.tryGetContext(name))]);
+  const given = SETTING_NAMES.map((name) => [name, fromContext(name, app.node.tryGetContext(name))]);
   const settings = toSettings(Object.fromEntries(given.filter(([, value]) => value !== undefined)));
   const stack = new LoginStack(app, app.node.tryGetContext('stackName') ?? DEFAULT_STACK_NAME, { settings });
+  warnOfUnknownSettings(stack);
 
   Validations.of(app).addPlugins(new AwsSolutionsChecks(app));
   for (const [path, findings] of Object.entries(ACKNOWLEDGED)) {
@@ -40,11 +41,22 @@ export function addLoginStack(app: App): LoginStack {
   return stack;
 }
 
+// Not an error, as context also comes from the user's ~/.cdk.json. The CDK's own keys all have punctuation.
+function warnOfUnknownSettings(stack: LoginStack): void {
+  const known = ['stackName', ...SETTING_NAMES];
+  const unknown = Object.keys(stack.node.getAllContext()).filter((name) => /^\w+$/.test(name) && !known.includes(name));
+  for (const name of unknown) {
+    const message = `${name} is not a setting, and has no effect; use one of ${known.join(', ')}.`;
+    Annotations.of(stack).addWarningV2(`lambda-limiter:${name}`, message);
+  }
+}
+
 // cdk.json gives typed values, but `-c name=value` gives only strings.
-function fromContext(value: unknown): unknown {
+function fromContext(name: string, value: unknown): unknown {
+  if (typeof value !== 'string') return value;
   try {
-    return typeof value === 'string' ? JSON.parse(value) : value;
+    return JSON.parse(value);
   } catch {
-    return value;
+    return name === 'lockFor' && value.includes(',') ? value.split(',') : value;
   }
 }

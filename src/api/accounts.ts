@@ -19,6 +19,7 @@ export interface Accounts {
   find(username: string, signal?: AbortSignal): Promise<Account | undefined>;
   add(username: string, password: string, options?: { readonly replace?: boolean }): Promise<boolean>;
   disable(username: string): Promise<boolean>;
+  enable(username: string): Promise<boolean>;
   remove(username: string): Promise<boolean>;
 }
 
@@ -37,6 +38,11 @@ export function accountsTable(TableName: string, client: DynamoDBClient): Accoun
   const keyOf = (username: string): Record<string, string> => ({ [ACCOUNT_KEY]: normalizeResource(username) });
   const ifExists = { TableName, ConditionExpression: `attribute_exists(${ACCOUNT_KEY})` };
 
+  function setDisabled(username: string, disabled: boolean): Promise<boolean> {
+    const update = { UpdateExpression: 'SET disabled = :value', ExpressionAttributeValues: { ':value': disabled } };
+    return happened(documents.send(new UpdateCommand({ ...ifExists, Key: keyOf(username), ...update })));
+  }
+
   return {
     async find(username, abortSignal) {
       const command = new GetCommand({ TableName, Key: keyOf(username), ConsistentRead: true });
@@ -48,10 +54,8 @@ export function accountsTable(TableName: string, client: DynamoDBClient): Accoun
       const ConditionExpression = replace ? undefined : `attribute_not_exists(${ACCOUNT_KEY})`;
       return happened(documents.send(new PutCommand({ TableName, Item, ConditionExpression })));
     },
-    disable(username) {
-      const update = { UpdateExpression: 'SET disabled = :yes', ExpressionAttributeValues: { ':yes': true } };
-      return happened(documents.send(new UpdateCommand({ ...ifExists, Key: keyOf(username), ...update })));
-    },
+    disable: (username) => setDisabled(username, true),
+    enable: (username) => setDisabled(username, false),
     remove: (username) => happened(documents.send(new DeleteCommand({ ...ifExists, Key: keyOf(username) }))),
   };
 }

@@ -82,12 +82,12 @@ export function loginRules({ maxFailures, window, lockFor, accountRule }: Settin
 }
 
 /** Every limiter as coded, which is what the CLI checks a policy against. */
-export function describeLimiters(settings: Settings): Record<string, { rules: RuleSet } | QuotaOptions> {
+export function describeLimiters(settings: Settings): Record<string, object> {
   const quotas = Object.values(routeTable(settings)).flatMap(({ quota, services = {} }) =>
     quota ? [quota, ...Object.values(services)] : [],
   );
   return {
-    [LOCKOUT_NAME]: { rules: loginRules(settings) },
+    [LOCKOUT_NAME]: { rules: loginRules(settings), hasCaptcha: settings.captcha !== undefined },
     ...Object.fromEntries(quotas.map(({ name, ...quota }) => [name, quota])),
   };
 }

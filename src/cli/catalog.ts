@@ -7,6 +7,8 @@ import { check, fields, flag, isRecord, must } from '../core/validate.js';
 
 export type CodedLockout = Pick<LockoutOptions, 'caseSensitive' | 'trustDevices' | 'ipv6Prefix'> & {
   readonly rules: RuleSet;
+  /** Whether a challenged client has anything to solve. Absent if that is not known. */
+  readonly hasCaptcha?: boolean;
 };
 
 /** A deployment's limiters as coded, by name. */
@@ -18,6 +20,7 @@ const lockoutSchema = fields({
   rules: v.optional(v.unknown(), DEFAULT_RULES),
   caseSensitive: v.optional(flag),
   trustDevices: v.optional(flag),
+  hasCaptcha: v.optional(flag),
   ipv6Prefix,
 });
 

@@ -42,8 +42,9 @@ async function lockoutOf(
     const problem = limiter === undefined ? 'Choose a lockout' : `'${limiter}' is not a lockout`;
     throw badInput(`${problem}; give --limiter one of: ${lockouts.map(({ name }) => name).join(', ')}.`);
   }
+  const { hasCaptcha: _, ...options } = chosen;
   return createLockout({
-    ...chosen,
+    ...options,
     store,
     secret: await secret(),
     policy: livePolicy(),
@@ -67,7 +68,7 @@ function counterTable(counters: readonly CounterStatus[]): string[] {
     rule,
     by,
     mode,
-    state,
+    state === 'locked' && mode !== 'enforce' ? 'tripped' : state,
     `${failures}/${maxFailures}`,
     wait === undefined ? '-' : `${Math.floor(wait / 60)}m ${wait % 60}s`,
     id.slice(0, 8),

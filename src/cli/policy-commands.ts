@@ -4,7 +4,7 @@ import { POLICY_KEY, parseStoredPolicy } from '../core/policy/document.js';
 import { check, isRecord, must, wholeNumber } from '../core/validate.js';
 import { readDataFile } from './data-file.js';
 import type { Deployment } from './deployment.js';
-import { badInput } from './failures.js';
+import { badInput, CliError } from './failures.js';
 import {
   ADDRESS_LISTS,
   canonical,
@@ -14,6 +14,7 @@ import {
   parsePath,
   unknownName,
   valuesInForce,
+  warningsAbout,
   withoutPath,
   withValue,
 } from './policy-document.js';
@@ -40,10 +41,11 @@ function documentOf({ json }: Stored): PolicyDocument {
   );
 }
 
-/** Throws if the stored policy is one that the functions would refuse or ignore. Returns its version. */
+/** Throws if the stored policy is one that the functions would refuse, ignore or misapply. Returns its version. */
 export async function checkPolicy(deployment: Deployment): Promise<number> {
   const stored = await readStored(deployment);
-  valuesInForce(documentOf(stored), deployment.catalog);
+  const [warning] = warningsAbout(valuesInForce(documentOf(stored), deployment.catalog), deployment.catalog);
+  if (warning) throw new CliError(warning);
   return stored.version;
 }
 
@@ -142,9 +144,11 @@ async function publish(
     ...(from === undefined ? [] : [`- ${path}: ${display(from)}`]),
     ...(to === undefined ? [] : [`+ ${path}: ${display(to)}`]),
   ]);
+  const warnings = warningsAbout(after, deployment.catalog);
+  const saved = `Saved as version ${version}. Limiters that have livePolicy(), as the stack's do, follow within 10 s.`;
   return {
-    json: { version, changes },
-    lines: [...diff, `Saved as version ${version}. Instances pick it up within 10 s.`],
+    json: { version, changes, warnings },
+    lines: [...diff, saved, ...warnings.map((warning) => `Warning: ${warning}`)],
   };
 }
 

@@ -32,6 +32,17 @@ export function valuesInForce(document: unknown, catalog: Catalog): Map<string, 
   return flatten({ ...Object.fromEntries(limiters), allow, deny });
 }
 
+/** What is valid, and probably not meant. */
+export function warningsAbout(values: ReadonlyMap<string, unknown>, catalog: Catalog): string[] {
+  const lacksCaptcha = (path: string): boolean =>
+    [...catalog].some(([name, coded]) => path.startsWith(`${name}.`) && isLockout(coded) && coded.hasCaptcha === false);
+  return [...values]
+    .filter(([path, value]) => value === 'challenge' && lacksCaptcha(path))
+    .map(
+      ([path]) => `${path} is 'challenge' with no CAPTCHA to solve, so it locks; deploy with captcha, or use 'shadow'.`,
+    );
+}
+
 export function flatten(value: unknown, path: readonly string[] = []): Map<string, unknown> {
   if (!isRecord(value)) return new Map([[path.join('.'), value]]);
   return new Map(Object.entries(value).flatMap(([name, inner]) => [...flatten(inner, [...path, name])]));

@@ -146,8 +146,12 @@ function addUserCommands(user: Command, terminal: Terminal, run: Run): void {
     .action((username: string, { replace = false }: { replace?: boolean }) =>
       run((deployment) => addUser(deployment, username, replace, terminal)),
     );
-  const changes = { disable: 'Refuses sign-ins and keeps the account', remove: 'Deletes the account' } as const;
-  for (const change of ['disable', 'remove'] as const) {
+  const changes = {
+    disable: 'Refuses sign-ins and keeps the account',
+    enable: 'Accepts sign-ins again',
+    remove: 'Deletes the account',
+  } as const;
+  for (const change of ['disable', 'enable', 'remove'] as const) {
     user
       .command(`${change} <username>`)
       .description(changes[change])

@@ -26,7 +26,11 @@ export async function addUser(
   return done(username, replace ? 'saved' : 'added');
 }
 
-export async function changeUser(deployment: Deployment, name: string, change: 'disable' | 'remove'): Promise<Answer> {
+export async function changeUser(
+  deployment: Deployment,
+  name: string,
+  change: 'disable' | 'enable' | 'remove',
+): Promise<Answer> {
   const username = normalizeResource(name);
   if (!(await accountsOf(deployment)[change](username))) {
     throw new CliError(`There is no account ${show(username)}; check the spelling and the deployment.`);

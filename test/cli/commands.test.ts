@@ -49,6 +49,11 @@ test('status shows the lock and the key in the logs, and unlock says what it cle
   expect((await json(`status ${ALICE.resource}`)).counters).toMatchObject([{ rule: 'account', failures: 5 }]);
 });
 
+test('status does not call a shadow rule locked', async () => {
+  await fail(createWorld(dynamo.store).lockout({ now: Date.now, rules: { account: { by: 'resource' } } }), 5);
+  expect((await local(`status ${ALICE.resource}`)).stdout).toMatch(/account +resource +shadow +tripped/);
+});
+
 describe('policy', () => {
   test('set and unset print the old and the new value', async () => {
     expect((await local('policy set login.pair.maxFailures 3')).stdout).toMatch(
@@ -86,6 +91,11 @@ describe('policy', () => {
   ])('%s is refused, and nothing is written', async (args, message) => {
     expect(await local(`policy ${args}`)).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
     expect(await storedPolicy()).toBeUndefined();
+  });
+
+  test('a challenge with no CAPTCHA to solve is a warning, and fails doctor', async () => {
+    expect((await local('policy set login.account.mode challenge')).stdout).toMatch(/Warning: .* no CAPTCHA to solve/);
+    expect((await local('doctor')).code).toBe(1);
   });
 
   test('operators who write at once never overwrite each other', async () => {
@@ -149,13 +159,15 @@ describe('user', () => {
   const check = (...credentials) => checkAgainst(accountsTable('accounts', dynamo.client))(...credentials);
   const typed = (...lines) => Object.assign(Readable.from(lines), { isTTY: true });
 
-  test('add, disable, replace and remove', async () => {
+  test('add, disable, enable, replace and remove', async () => {
     await local('user add Bob@Example.org', Readable.from([' pass word \r\n']));
     expect(await check('bob@example.org', ' pass word ')).toBe('valid');
     expect((await local('user add bob@example.org', Readable.from(['other']))).stderr).toMatch(/pass --replace/);
     await local('user disable bob@example.org');
     expect(await check('bob@example.org', ' pass word ')).toBe('disabled');
     expect(await check('bob@example.org', 'other')).toBe('invalid');
+    await local('user enable bob@example.org');
+    expect(await check('bob@example.org', ' pass word ')).toBe('valid');
     await local('user add bob@example.org --replace', Readable.from(['other']));
     expect(await check('bob@example.org', 'other')).toBe('valid');
     await local('user remove bob@example.org');

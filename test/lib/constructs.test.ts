@@ -93,14 +93,16 @@ describe('settings from context', () => {
     const secretArn = 'arn:aws:secretsmanager:us-east-1:123456789012:secret:captcha-abcdef';
     const app = newApp({
       maxFailures: '3',
-      lockFor: '["5m","1h"]',
+      lockFor: '5m,1h',
+      maxFailure: 1,
       wafLimit: 5000,
       corsOrigin: 'https://app.example.com',
       alarmEmail: 'ops@example.com',
       captcha: { provider: 'turnstile', siteKey: 'key', secretArn },
     });
     addLoginStack(app);
-    const { template } = app.synth().stacks[0];
+    const { template, messages } = app.synth().stacks[0];
+    expect(messages.map(({ entry }) => entry.data)).toEqual([expect.stringMatching(/^maxFailure is not a setting/)]);
     const login = resourcesOf(template, 'Lambda::Function').find(({ id }) => id.startsWith('Login'));
     const settings = JSON.parse(login.Environment.Variables.API_SETTINGS);
     expect(settings).toMatchObject({ maxFailures: 3, lockFor: ['5m', '1h'], accountRule: 'challenge' });
