@@ -21,9 +21,9 @@ export type { Outcome, Settlement } from './core/lockout/reservation.js';
 export type { RuleOptions } from './core/lockout/rules.js';
 export type { LimiterOptions } from './core/options.js';
 export { type LivePolicy, livePolicy } from './core/policy/live.js';
+export type { RateDecision } from './core/rate/charge.js';
 export {
   createRateLimiter,
-  type RateDecision,
   type RateKey,
   type RateLimiter,
   type RateLimiterOptions,

@@ -16,7 +16,7 @@ interface Lease {
 
 /** Where a request gets more units. */
 export interface Supply {
-  knownRefusal(units: number): Claim | undefined;
+  knownRefusal(): Claim | undefined;
   claim(wish: Wish, hasQueued: boolean): Promise<Claim>;
 }
 
@@ -50,7 +50,7 @@ export class Leases {
       if (result.state === 'busy' || result.state === 'unavailable') return result;
     }
     // Without a renewal, which the whole queue would wait for again.
-    const refused = supply.knownRefusal(cost - this.unitsHeld(id, quota));
+    const refused = supply.knownRefusal();
     if (refused) return refused;
     const claim = (wish: Wish): Promise<Claim> => supply.claim(wish, hasQueued);
     const renewal = this.#renew(id, quota, cost, claim).finally(() => this.#renewals.delete(id));

@@ -1,19 +1,15 @@
 import { inRanges, parseAddress } from '../address.js';
-import { toWaitSeconds } from '../duration.js';
-import type { Counter } from '../engine/counter.js';
 import { Decision } from '../engine/decision.js';
 import { Engine } from '../engine/engine.js';
 import { LimiterError } from '../errors.js';
 import type { Subject } from '../keyring.js';
 import { type LimiterOptions, limiterFields } from '../options.js';
 import { followPolicy } from '../policy/live.js';
-import { type Refusal, refusal } from '../refusal.js';
-import type { Item } from '../store.js';
 import { check, fields, isRecord, show } from '../validate.js';
-import { type Claim, catchUpCounts, claim, type Wish } from './claim.js';
+import { Charge, type RateDecision } from './charge.js';
+import { catchUpCounts } from './claim.js';
 import { Leases } from './leases.js';
 import { overrideQuota, type Quota, type QuotaOptions, quotaFields, toQuota } from './quota.js';
-import { adjustment, usageOf, waitMs } from './window.js';
 
 export interface RateLimiterOptions extends LimiterOptions, QuotaOptions {}
 
@@ -25,38 +21,6 @@ export interface TakeOptions {
   readonly cost?: number;
   /** With a string key: the caller's address, for the live policy's deny list. */
   readonly ip?: string;
-}
-
-export interface QuotaStatus {
-  readonly limit: number;
-  readonly windowSeconds: number;
-  readonly remaining: number;
-  /** Until the window turns or, if nothing remains, until the next request would pass. */
-  readonly resetSeconds: number;
-  /** The same moment, in epoch milliseconds. */
-  readonly resetAtMs: number;
-  /** False in shadow mode, for allow-listed addresses, and while an outage lets everything through. */
-  readonly enforced: boolean;
-}
-
-export interface Admission extends QuotaStatus {
-  readonly allowed: true;
-}
-
-export type RateDecision = Admission | (Refusal & QuotaStatus);
-
-/** @internal One limiter's part in a decision that several may share. */
-export interface Charge {
-  readonly name: string;
-  /** This instance can already tell, without asking the store, that the request will be refused. */
-  readonly isKnownRefusal: boolean;
-  readonly windowMs: number;
-  apply(): Promise<RateDecision>;
-  /** Finds out whether it would refuse, and spends nothing. */
-  preview(): Promise<RateDecision>;
-  refund(): Promise<void>;
-  /** Reports the decision as it stands. */
-  close(): void;
 }
 
 export interface RateLimiter {
@@ -75,17 +39,7 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
   }
   const engine = new Engine(options);
   const inForce = followPolicy(name, engine, (overrides) => toQuota(overrideQuota(name, options, overrides)));
-  let leases: Leases | undefined;
-
-  function statusOf(item: Item, counter: Counter, quota: Quota, enforced: boolean, refusedCost?: number): QuotaStatus {
-    const nowMs = engine.now();
-    const usage = usageOf(item, quota, nowMs);
-    const remaining = Math.max(0, usage.room) + (leases?.unitsHeld(counter.id, quota) ?? 0);
-    const untilMs = refusedCost || remaining === 0 ? waitMs(usage, quota, refusedCost ?? 1) : usage.leftMs;
-    const resetSeconds = toWaitSeconds(untilMs);
-    const windowSeconds = toWaitSeconds(quota.windowMs);
-    return { limit: quota.limit, windowSeconds, remaining, resetSeconds, resetAtMs: nowMs + untilMs, enforced };
-  }
+  const leases = new Leases(engine.now);
 
   async function prepare(key: RateKey, { cost = 1, ip }: TakeOptions = {}): Promise<Charge> {
     checkKey(key);
@@ -97,73 +51,15 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
     const subject: Subject = byAddress ? { kind: 'address', id: engine.clientOf(address) } : { kind: 'rate', id: key };
     // Window numbers mean nothing under another window length, so each length has an item of its own.
     const counter = engine.counter(subject, 'rate', `${quota.windowMs}`, catchUpCounts(quota, engine.now));
-    const hashes = { key: counter.key?.partition };
-    const isDenied = inRanges(address, deny);
-    const isExempt = byAddress && inRanges(address, allow);
-    if (quota.lease > 1) leases ??= new Leases(engine.now);
-    const leased = quota.lease > 1 ? leases : undefined;
-
-    function knownRefusal(units: number): Claim | undefined {
-      const item = engine.mirror.confirmed(counter.id, engine.now());
-      const isOver = item && units > 0 && usageOf(item, quota, engine.now()).room < units;
-      return isOver ? { state: 'rate', item } : undefined;
-    }
-    const unleasedUnits = (): number => cost - (leased?.unitsHeld(counter.id, quota) ?? 0);
-
-    function claimUnits(wish: Wish, hasQueued: boolean): Promise<Claim> {
-      if (hasQueued) decision.restart();
-      return claim(decision, counter, quota, wish, engine.now());
-    }
-
-    async function spend(): Promise<Claim> {
-      if (leased) return leased.take(counter.id, quota, cost, { knownRefusal, claim: claimUnits });
-      return knownRefusal(cost) ?? claimUnits({ least: cost, most: cost }, false);
-    }
-
-    async function look(): Promise<Claim | undefined> {
-      if (!engine.mirror.confirmed(counter.id, engine.now())) await decision.run(counter, (cell) => cell.read());
-      return knownRefusal(unleasedUnits());
-    }
-
-    let claimed: Claim | undefined;
-    let refused: Refusal | undefined;
-
-    async function decideBy(ask: () => Promise<Claim | undefined>): Promise<RateDecision> {
-      if (!isDenied && !isExempt) claimed = await ask();
-      const enforced = claimed !== undefined && quota.mode === 'enforce' && !decision.isWaived;
-      const item = claimed && 'item' in claimed ? claimed.item : engine.mirror.get(counter.id).item;
-      const status = statusOf(item, counter, quota, enforced, claimed?.state === 'rate' ? cost : undefined);
-      if (isDenied) {
-        refused = refusal('denied', 'deny');
-      } else if (enforced && claimed && claimed.state !== 'granted') {
-        refused = refusal(claimed.state, name, claimed.state === 'rate' ? status.resetSeconds * 1000 : undefined);
-      }
-      return refused ? { ...status, ...refused } : { allowed: true, ...status };
-    }
-
-    async function refund(): Promise<void> {
-      if (claimed?.state !== 'granted') return;
-      if (leased) leased.giveBack(counter.id, claimed.window, cost);
-      else await decision.followUp().tidy(counter, adjustment(quota, claimed.window, -cost));
-    }
-
-    function close(): void {
-      if (claimed?.state === 'rate' && quota.mode === 'shadow') {
-        engine.report({ type: 'would-refuse', rule: name, reason: 'rate', ...hashes });
-      }
-      decision.close(hashes, refused);
-    }
-
-    const isSpent = quota.mode === 'enforce' && !isExempt && knownRefusal(unleasedUnits()) !== undefined;
-    return {
+    return new Charge(engine, decision, {
       name,
-      isKnownRefusal: isDenied || isSpent,
-      windowMs: quota.windowMs,
-      apply: () => decideBy(spend),
-      preview: () => decideBy(look),
-      refund,
-      close,
-    };
+      quota,
+      counter,
+      cost,
+      leases: quota.lease > 1 ? leases : undefined,
+      isDenied: inRanges(address, deny),
+      isExempt: byAddress && inRanges(address, allow),
+    });
   }
 
   async function take(key: RateKey, takeOptions?: TakeOptions): Promise<RateDecision> {

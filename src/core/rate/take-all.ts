@@ -1,5 +1,6 @@
 import { longest, type Refusal } from '../refusal.js';
-import type { Charge, QuotaStatus, RateDecision, RateKey, RateLimiter, TakeOptions } from './rate-limiter.js';
+import type { Charge, QuotaStatus, RateDecision } from './charge.js';
+import type { RateKey, RateLimiter, TakeOptions } from './rate-limiter.js';
 
 export interface JointDecision {
   readonly refusal: Refusal | undefined;
@@ -28,12 +29,12 @@ export async function takeAll(
     const decision = decisions.get(charge);
     if (!decision || (refusal && decision.allowed)) return [];
     charge.close();
-    return decision.enforced ? { name: charge.name, ...decision } : [];
+    return decision.enforced ? { name: charge.terms.name, ...decision } : [];
   });
   return { refusal, quotas };
 }
 
 // A burst that is doomed anyway must not fill a daily quota, even for the moment until its refund.
 function likeliestToRefuse(a: Charge, b: Charge): number {
-  return Number(b.isKnownRefusal) - Number(a.isKnownRefusal) || a.windowMs - b.windowMs;
+  return Number(b.isKnownRefusal) - Number(a.isKnownRefusal) || a.terms.quota.windowMs - b.terms.quota.windowMs;
 }
