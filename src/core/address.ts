@@ -1,6 +1,4 @@
 import ipaddr from 'ipaddr.js';
-import * as v from 'valibot';
-import { must, type Schema } from './validate.js';
 
 export type Address = ipaddr.IPv4 | ipaddr.IPv6;
 export type Range = readonly [Address, number];
@@ -54,11 +52,6 @@ export function parseRange(input: unknown): Range | undefined {
 export function inRanges(address: Address | undefined, ranges: readonly Range[]): boolean {
   return ranges.some(([network, bits]) => address?.kind() === network.kind() && address.match(network, bits));
 }
-
-export const cidrList: Schema<string[]> = v.array(
-  must<string>((value) => parseRange(value) !== undefined, "give an address or a CIDR range, such as '203.0.113.0/24'"),
-  "give a list of CIDR ranges, such as ['203.0.113.0/24']",
-);
 
 export function parseRanges(cidrs: readonly string[]): Range[] {
   return cidrs.map(parseRange).filter((range) => range !== undefined);

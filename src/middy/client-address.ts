@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { cidrList, inRanges, parseAddress, parseRanges } from '../core/address.js';
+import { inRanges, parseAddress, parseRange, parseRanges } from '../core/address.js';
 import { check, fields, isRecord, must, wholeNumber } from '../core/validate.js';
 import { headerValues, isAlb, textAt } from './event.js';
 
@@ -42,9 +42,13 @@ function checkSource(source: unknown): void {
     (value) => value === 'cloudfront' || typeof value === 'function',
     "give { trustedHops }, { trustedProxies }, 'cloudfront' or a function",
   );
+  const trustedProxies = must(
+    (value) => Array.isArray(value) && value.every(parseRange),
+    "give a list of CIDR ranges, such as ['10.0.0.0/8']",
+  );
   const schema = !isRecord(source)
     ? v.optional(named)
-    : fields('trustedProxies' in source ? { trustedProxies: cidrList } : { trustedHops: wholeNumber(0, 20) });
+    : fields('trustedProxies' in source ? { trustedProxies } : { trustedHops: wholeNumber(0, 20) });
   check(schema, source, 'INVALID_OPTIONS', ['address']);
 }
 

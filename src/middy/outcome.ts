@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { LimiterError } from '../core/errors.js';
 import type { Outcome } from '../core/lockout/reservation.js';
-import { check, fields, wholeNumber } from '../core/validate.js';
+import { check, fields, must } from '../core/validate.js';
 
 /** How the handler ended: with a response, or with an error. */
 export interface Reply {
@@ -17,7 +17,10 @@ export interface StatusOutcomes {
   readonly ignored?: readonly number[];
 }
 
-const statuses = v.array(wholeNumber(100, 599), 'give a list of status codes, such as [200]');
+const statuses = must<number[]>(
+  (value) => Array.isArray(value) && value.every((status) => Number.isInteger(status) && status >= 100 && status < 600),
+  'give a list of status codes, such as [200]',
+);
 const optionsSchema = fields({
   success: statuses,
   ignored: v.optional(statuses),

@@ -2,7 +2,7 @@ const ratioOf = ({ values: [ours, theirs] }) => ours / theirs;
 
 function show(cell) {
   if (typeof cell !== 'number') return cell;
-  return Number.isInteger(cell) || cell >= 20 ? cell.toFixed(0) : cell.toFixed(2);
+  return Number.isInteger(cell) || cell >= 100 ? cell.toFixed(0) : cell.toFixed(cell >= 20 ? 1 : 2);
 }
 
 export function table(header, rows) {

@@ -188,6 +188,7 @@ describe.each([
 test.each([
   [() => lockoutGuard({}, guardOptions), /lockout is empty; give the result of createLockout/],
   [() => lockoutGuard(createWorld().lockout(), { resource: () => '' }), /outcome is missing; give byStatus/],
+  [() => byStatus({ success: ['200'] }), /success is \['200'\]; give a list of status codes/],
   [() => byStatus({ success: [] }), /give at least one status code/],
   [() => byStatus({ success: [200], ignored: [200] }), /200 is in both/],
 ])('construction refuses case %#', (construct, message) => {

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { cidrList, parseRanges, type Range } from '../address.js';
+import { parseRange, parseRanges, type Range } from '../address.js';
 import { LimiterError } from '../errors.js';
 import type { ItemKey } from '../store.js';
 import { both, check, isRecord, must } from '../validate.js';
@@ -23,6 +23,13 @@ export const NO_POLICY: Policy = { overrides: new Map(), allow: [], deny: [] };
 
 export function toPolicy(document: unknown): Policy {
   // Built here, so that a function without a live policy does not bundle it.
+  const cidrList = v.array(
+    must<string>(
+      (value) => parseRange(value) !== undefined,
+      "give an address or a CIDR range, such as '203.0.113.0/24'",
+    ),
+    "give a list of CIDR ranges, such as ['203.0.113.0/24']",
+  );
   const schema = both(
     must(isRecord, 'give an object with limiter names, allow and deny'),
     v.objectWithRest(
