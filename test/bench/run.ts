@@ -13,6 +13,9 @@ import { compareWorkloads } from './workloads.js';
 const { values: options } = parseArgs({ options: { chart: { type: 'string' } } });
 console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0].model}. This takes about two minutes.\n`);
 
+// First, while no other garbage is on the heap.
+console.log(comparison(['Distinct keys', '300,000', '30,000'], await compareScales()));
+
 const engine = await startEngine();
 const workloads = await compareWorkloads(engine);
 console.log(comparison(['Over 8 instances', 'Ours', 'Peer'], workloads));
@@ -21,6 +24,5 @@ console.log(comparison(['A guarded handler', 'Ours', 'Other'], coldStarts));
 const costColumns = ['Writes', 'Reads', 'ms', 'DynamoDB $', 'Lambda and logs $', 'Gateway and WAF $', '$ a million'];
 console.log(table(['POST /login', ...costColumns], await costsOfLogin(engine)));
 engine.stop();
-console.log(comparison(['Distinct keys', '300,000', '30,000'], await compareScales()));
 
 if (options.chart) writeFileSync(options.chart, chart([...workloads, coldStarts[0]]));
