@@ -35,9 +35,10 @@ export function catchUpSlots(rule: Rule, now: () => number, onLock: (untilMs: nu
       const merged = merge(stored, local, backlog, rule, now());
       if (haveSameSlots(stored, merged)) return stored;
       const result = await cell.write({ kind: 'replace', expected: stored, item: merged });
-      const isNewLock = result.applied && !stored.lockedUntilMs && !local.lockedUntilMs;
-      if (isNewLock && merged.lockedUntilMs) onLock(merged.lockedUntilMs);
-      if (result.applied) return result.item;
+      if (result.applied) {
+        if (merged.lockedUntilMs && !stored.lockedUntilMs && !local.lockedUntilMs) onLock(merged.lockedUntilMs);
+        return result.item;
+      }
       stored = result.item;
     }
     throw tooManyRaces();
