@@ -1,5 +1,5 @@
 import { App } from 'aws-cdk-lib';
-import { addLoginStack } from '../lib/app.js';
+import { addLoginStack } from '../lib/app/app.js';
 import { LimiterError } from '../src/index.js';
 
 try {

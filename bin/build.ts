@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { bundleHandler, PROJECT_ROOT } from '../src/build/bundle.js';
+import { bundleHandler, PROJECT_ROOT } from '../src/app/build/bundle.js';
 
 const dist = join(PROJECT_ROOT, 'dist');
 const tsc = join(PROJECT_ROOT, 'node_modules/typescript/bin/tsc');

@@ -1,9 +1,9 @@
 import { Command, InvalidArgumentError } from 'commander';
-import { announceLocalRun } from '../src/cli/local-run.js';
-import { messageOf } from '../src/core/errors.js';
-import { OFFLINE_ENVIRONMENT } from '../src/local/aws.js';
-import { startLocalStack } from '../src/local/stack.js';
-import { summarize, welcome } from '../src/local/terminal.js';
+import { OFFLINE_ENVIRONMENT } from '../src/app/local/aws.js';
+import { announceLocalRun } from '../src/app/local/local-run.js';
+import { startLocalStack } from '../src/app/local/stack.js';
+import { summarize, welcome } from '../src/app/local/terminal.js';
+import { messageOf } from '../src/base/errors.js';
 
 const between =
   (min: number, max: number) =>

@@ -4,9 +4,9 @@ import { Metric, type MetricOptions } from 'aws-cdk-lib/aws-cloudwatch';
 import { CfnWebACL, CfnWebACLAssociation } from 'aws-cdk-lib/aws-wafv2';
 import { Construct } from 'constructs';
 import * as v from 'valibot';
-import { isDuration, toMs } from '../src/core/duration.js';
-import { check, fields, must, text, wholeNumber } from '../src/core/validate.js';
-import { refusalProblem } from '../src/middy/problem.js';
+import { isDuration, toMs } from '../src/base/duration.js';
+import { check, fields, must, text, wholeNumber } from '../src/base/validate.js';
+import { refusalProblem } from '../src/http/problem.js';
 import { corsHeaders } from './problem-response.js';
 
 export interface EdgeRateLimitProps {

@@ -17,7 +17,7 @@ import { EmailSubscription } from 'aws-cdk-lib/aws-sns-subscriptions';
 import { Construct } from 'constructs';
 import * as v from 'valibot';
 import { METRIC_NAMESPACE, METRICS, type MetricName } from '../src/adapters/metrics.js';
-import { check, fields, must, text, wholeNumber, withMethod } from '../src/core/validate.js';
+import { check, fields, must, text, wholeNumber, withMethod } from '../src/base/validate.js';
 import type { EdgeRateLimit } from './edge-rate-limit.js';
 import type { LimiterTable } from './limiter-table.js';
 

@@ -1,6 +1,6 @@
 import { GatewayResponse, type IRestApi, type ResponseType } from 'aws-cdk-lib/aws-apigateway';
 import type { Construct } from 'constructs';
-import type { Problem } from '../src/middy/problem.js';
+import type { Problem } from '../src/http/problem.js';
 
 /** For replies made before any function runs. They hold nothing private, so by default any origin may read them. */
 export function corsHeaders(origin: string = '*'): Record<string, string> {

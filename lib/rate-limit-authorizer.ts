@@ -11,11 +11,11 @@ import {
 import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
 import { Construct } from 'constructs';
 import * as v from 'valibot';
-import { toMs, toWaitSeconds } from '../src/core/duration.js';
-import { type QuotaOptions, quotaFields } from '../src/core/rate/quota.js';
-import { check, fields, label, must, text, withMethod } from '../src/core/validate.js';
-import { type AddressSource, addressReader } from '../src/middy/client-address.js';
-import { refusalProblem } from '../src/middy/problem.js';
+import { toMs, toWaitSeconds } from '../src/base/duration.js';
+import { check, fields, label, must, text, withMethod } from '../src/base/validate.js';
+import { type AddressSource, addressReader } from '../src/http/client-address.js';
+import { refusalProblem } from '../src/http/problem.js';
+import { type QuotaOptions, quotaFields } from '../src/rate/quota.js';
 import type { LimiterTable } from './limiter-table.js';
 import { nodeFunction } from './node-function.js';
 import { ProblemResponse } from './problem-response.js';

@@ -2,9 +2,9 @@ import { Logger } from '@aws-lambda-powertools/logger';
 import type { APIGatewayAuthorizerResult, APIGatewayRequestAuthorizerEvent, Context } from 'aws-lambda';
 import { powertoolsEvents } from '../../src/adapters/powertools.js';
 import { storedSecret } from '../../src/adapters/secrets-manager.js';
+import { rateLimitAuthorizer } from '../../src/http/authorizer.js';
 import { createRateLimiter, livePolicy } from '../../src/index.js';
-import { rateLimitAuthorizer } from '../../src/middy/authorizer.js';
-import { dynamoStore } from '../../src/stores/dynamodb/index.js';
+import { dynamoStore } from '../../src/store/dynamodb/index.js';
 
 const { LIMITER_TABLE_NAME = '', LIMITER_SECRET_ARN = '', POWERTOOLS_SERVICE_NAME = '' } = process.env;
 const { address, ...options } = JSON.parse(process.env.AUTHORIZER_SETTINGS ?? '{}');

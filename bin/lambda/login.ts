@@ -1,9 +1,9 @@
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { storedSecret } from '../../src/adapters/secrets-manager.js';
-import { accountsTable } from '../../src/api/accounts.js';
-import { checkAgainst } from '../../src/api/credentials.js';
-import { loginHandler } from '../../src/api/login.js';
-import { createRuntime, required } from '../../src/api/runtime.js';
+import { accountsTable } from '../../src/app/api/accounts.js';
+import { checkAgainst } from '../../src/app/api/credentials.js';
+import { loginHandler } from '../../src/app/api/login.js';
+import { createRuntime, required } from '../../src/app/api/runtime.js';
 import { recaptcha, turnstile } from '../../src/index.js';
 
 const client = new DynamoDBClient({});

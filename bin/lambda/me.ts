@@ -1,4 +1,4 @@
-import { meHandler } from '../../src/api/me.js';
-import { createRuntime } from '../../src/api/runtime.js';
+import { meHandler } from '../../src/app/api/me.js';
+import { createRuntime } from '../../src/app/api/runtime.js';
 
 export const handler = meHandler(createRuntime(process.env));

@@ -1,6 +1,6 @@
-import { type PageAssets, renderPage } from '../../src/api/page/render.js';
-import { toSettings } from '../../src/api/settings.js';
-import type { HttpResponse } from '../../src/middy/types.js';
+import { toSettings } from '../../src/app/api/settings.js';
+import { type PageAssets, renderPage } from '../../src/app/page/render.js';
+import type { HttpResponse } from '../../src/http/response.js';
 
 /** Filled in by the bundler. */
 declare const PAGE_ASSETS: PageAssets;

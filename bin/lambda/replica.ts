@@ -1,8 +1,8 @@
 // Stands in for the Lambda runtime under `npm start`: loads the bundles named as arguments, and serves the gateway.
 import { basename, dirname } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import type { Invocation, ReplicaMessage } from '../../src/local/replicas.js';
-import type { HttpResponse } from '../../src/middy/types.js';
+import type { Invocation, ReplicaMessage } from '../../src/app/local/replicas.js';
+import type { HttpResponse } from '../../src/http/response.js';
 
 const TIMEOUT_MS = 20_000;
 

@@ -1,4 +1,4 @@
-import type { LimiterEvent } from '../core/events.js';
+import type { LimiterEvent } from '../base/events.js';
 
 export const METRIC_NAMESPACE = 'LambdaLimiter';
 

@@ -1,7 +1,7 @@
 import type { Logger } from '@aws-lambda-powertools/logger';
 import { Metrics } from '@aws-lambda-powertools/metrics';
-import type { LimiterEvent } from '../core/events.js';
-import { check, fields, label, withMethod } from '../core/validate.js';
+import type { LimiterEvent } from '../base/events.js';
+import { check, fields, label, withMethod } from '../base/validate.js';
 import { METRIC_NAMESPACE, METRICS, type MetricName, measure } from './metrics.js';
 
 export interface PowertoolsOptions {

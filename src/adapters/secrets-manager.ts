@@ -1,6 +1,6 @@
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import * as v from 'valibot';
-import { check, fields, text, withMethod } from '../core/validate.js';
+import { check, fields, text, withMethod } from '../base/validate.js';
 
 export interface StoredSecretOptions {
   /** The secret's ARN or name. */

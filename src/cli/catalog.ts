@@ -1,9 +1,9 @@
 import * as v from 'valibot';
-import type { LockoutOptions } from '../core/lockout/lockout.js';
-import { checkRules, DEFAULT_RULES, type RuleSet } from '../core/lockout/rules.js';
-import { limiterFields } from '../core/options.js';
-import { type QuotaOptions, quotaFields } from '../core/rate/quota.js';
-import { check, fields, flag, isRecord, must } from '../core/validate.js';
+import { check, fields, flag, isRecord, must } from '../base/validate.js';
+import { limiterFields } from '../limiter/options.js';
+import type { LockoutOptions } from '../lockout/lockout.js';
+import { checkRules, DEFAULT_RULES, type RuleSet } from '../lockout/rules.js';
+import { type QuotaOptions, quotaFields } from '../rate/quota.js';
 
 export type CodedLockout = Pick<LockoutOptions, 'caseSensitive' | 'trustDevices' | 'ipv6Prefix'> & {
   readonly rules: RuleSet;

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from 'yaml';
-import { LimiterError, messageOf } from '../core/errors.js';
+import { LimiterError, messageOf } from '../base/errors.js';
 import { badInput } from './failures.js';
 
 /** Reads JSON or YAML as editors save it. An error from `interpret` is given the line of the value it names. */

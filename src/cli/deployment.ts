@@ -2,15 +2,15 @@ import { CloudFormationClient, DescribeStacksCommand } from '@aws-sdk/client-clo
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { storedSecret } from '../adapters/secrets-manager.js';
-import { type Accounts, accountsTable } from '../api/accounts.js';
-import type { Store } from '../core/store.js';
-import { isNamed } from '../stores/dynamodb/failures.js';
-import { dynamoStore } from '../stores/dynamodb/index.js';
+import { type Accounts, accountsTable } from '../app/api/accounts.js';
+import { findLocalRun, LOCAL_ACCOUNT } from '../app/local/local-run.js';
+import { DEFAULT_STACK_NAME, type StackOutputs } from '../app/outputs.js';
+import type { Store } from '../store/contract.js';
+import { isNamed } from '../store/dynamodb/failures.js';
+import { dynamoStore } from '../store/dynamodb/index.js';
 import { type Catalog, toCatalog } from './catalog.js';
 import { readDataFile } from './data-file.js';
 import { badInput, CliError } from './failures.js';
-import { findLocalRun, LOCAL_ACCOUNT } from './local-run.js';
-import { DEFAULT_STACK_NAME, type StackOutputs } from './outputs.js';
 import type { Terminal } from './terminal.js';
 
 export interface TargetFlags {

@@ -1,7 +1,7 @@
 import { DescribeTableCommand, DescribeTimeToLiveCommand } from '@aws-sdk/client-dynamodb';
-import { isUsableSecret } from '../core/options.js';
-import { explain, isNamed } from '../stores/dynamodb/failures.js';
-import { PARTITION_KEY, SORT_KEY, TTL_ATTRIBUTE } from '../stores/dynamodb/format.js';
+import { isUsableSecret } from '../limiter/options.js';
+import { explain, isNamed } from '../store/dynamodb/failures.js';
+import { PARTITION_KEY, SORT_KEY, TTL_ATTRIBUTE } from '../store/dynamodb/format.js';
 import type { Deployment } from './deployment.js';
 import { CliError, EXIT, toCliError } from './failures.js';
 import { checkPolicy } from './policy-commands.js';

@@ -1,4 +1,4 @@
-import { hasCode, LimiterError, messageOf } from '../core/errors.js';
+import { hasCode, LimiterError, messageOf } from '../base/errors.js';
 
 export const EXIT = { ok: 0, failed: 1, badInput: 2, conflict: 3 } as const;
 

@@ -1,7 +1,7 @@
 import { parse, stringify } from 'yaml';
-import { LimiterError } from '../core/errors.js';
-import { POLICY_KEY, parseStoredPolicy } from '../core/policy/document.js';
-import { check, isRecord, must, wholeNumber } from '../core/validate.js';
+import { LimiterError } from '../base/errors.js';
+import { check, isRecord, must, wholeNumber } from '../base/validate.js';
+import { POLICY_KEY, parseStoredPolicy } from '../policy/document.js';
 import { readDataFile } from './data-file.js';
 import type { Deployment } from './deployment.js';
 import { badInput, CliError } from './failures.js';

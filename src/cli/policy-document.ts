@@ -1,10 +1,10 @@
 // Editing and checking a policy, as pure functions.
-import { isDuration, toMs } from '../core/duration.js';
-import { LimiterError } from '../core/errors.js';
-import { overrideRules, ruleFields, withDefaults } from '../core/lockout/rules.js';
-import { toPolicy } from '../core/policy/document.js';
-import { overrideQuota, quotaFields } from '../core/rate/quota.js';
-import { isRecord } from '../core/validate.js';
+import { isDuration, toMs } from '../base/duration.js';
+import { LimiterError } from '../base/errors.js';
+import { isRecord } from '../base/validate.js';
+import { overrideRules, ruleFields, withDefaults } from '../lockout/rules.js';
+import { toPolicy } from '../policy/document.js';
+import { overrideQuota, quotaFields } from '../rate/quota.js';
 import { type Catalog, isLockout } from './catalog.js';
 
 export type PolicyDocument = Readonly<Record<string, unknown>>;

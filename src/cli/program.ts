@@ -1,9 +1,9 @@
 import { Command, CommanderError, Option } from 'commander';
+import { DEFAULT_STACK_NAME } from '../app/outputs.js';
 import { type Deployment, findDeployment, type TargetFlags } from './deployment.js';
 import { doctor } from './doctor.js';
 import { EXIT, toCliError } from './failures.js';
 import { status, unlock } from './lock-commands.js';
-import { DEFAULT_STACK_NAME } from './outputs.js';
 import { applyPolicy, getPolicy, setPolicy, unsetPolicy } from './policy-commands.js';
 import type { Answer, Terminal } from './terminal.js';
 import { addUser, changeUser } from './user-commands.js';

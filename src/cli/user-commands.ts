@@ -1,7 +1,7 @@
-import type { Accounts } from '../api/accounts.js';
-import { MAX_PASSWORD_LENGTH } from '../api/passwords.js';
-import { isLongerThan, normalizeResource } from '../core/resource.js';
-import { show } from '../core/validate.js';
+import type { Accounts } from '../app/api/accounts.js';
+import { MAX_PASSWORD_LENGTH } from '../app/api/passwords.js';
+import { show } from '../base/validate.js';
+import { isLongerThan, normalizeResource } from '../identity/resource.js';
 import type { Deployment } from './deployment.js';
 import { badInput, CliError } from './failures.js';
 import { type Answer, readPassword, type Terminal } from './terminal.js';

@@ -1,6 +1,6 @@
-export type { CallerKey } from './caller.js';
-export type { AddressSource } from './client-address.js';
-export type { Limits } from './limit-table.js';
+export type { CallerKey } from '../http/caller.js';
+export type { AddressSource } from '../http/client-address.js';
+export type { Limits } from '../http/limit-table.js';
+export { byStatus, type Reply, type StatusOutcomes } from '../http/outcome.js';
 export { type LockoutGuard, type LockoutGuardOptions, lockoutGuard } from './lockout-guard.js';
-export { byStatus, type Reply, type StatusOutcomes } from './outcome.js';
 export { type RateLimitGuardOptions, rateLimitGuard } from './rate-limit-guard.js';

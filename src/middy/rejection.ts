@@ -1,6 +1,7 @@
-import { needsMultiValueHeaders } from './event.js';
-import type { Problem } from './problem.js';
-import type { HttpResponse, MiddyRequest } from './types.js';
+import { needsMultiValueHeaders } from '../http/event.js';
+import type { Problem } from '../http/problem.js';
+import type { HttpResponse } from '../http/response.js';
+import type { MiddyRequest } from './types.js';
 
 const ALLOW_ORIGIN = /^access-control-allow-origin$/i;
 const EXPOSE_HEADERS = /^access-control-expose-headers$/i;

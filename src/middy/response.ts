@@ -1,6 +1,7 @@
-import { at, isAlb, isPayloadV2, needsMultiValueHeaders } from './event.js';
+import { at, isAlb, isPayloadV2, needsMultiValueHeaders } from '../http/event.js';
+import type { HttpResponse } from '../http/response.js';
 import { toMultiValue } from './rejection.js';
-import type { HttpResponse, MiddyRequest } from './types.js';
+import type { MiddyRequest } from './types.js';
 
 /** The handler's response, if it is an HTTP one. Payload 2.0 lets a handler return bare JSON for a 200. */
 export function httpResponseOf({ event, response }: MiddyRequest<unknown>): HttpResponse | undefined {

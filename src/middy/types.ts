@@ -23,11 +23,3 @@ export interface ParsedHttpEvent {
 
 /** What a guard adds to the handler's event type: your annotation, and never the stand-in or middy's `any`. */
 export type GuardedEvent<Event> = NoInfer<[Event, ParsedHttpEvent] extends [ParsedHttpEvent, Event] ? unknown : Event>;
-
-export interface HttpResponse {
-  statusCode: number;
-  headers?: Record<string, string>;
-  multiValueHeaders?: Record<string, string[]>;
-  cookies?: string[];
-  body?: string;
-}

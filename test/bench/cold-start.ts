@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { buildSync } from 'esbuild';
-import { LAMBDA_BUNDLE } from '../../src/build/bundle.js';
+import { LAMBDA_BUNDLE } from '../../src/app/build/bundle.js';
 import { inTurn } from '../support/world.js';
 import { median } from './engine.js';
 

@@ -1,5 +1,5 @@
 // dynalite and the counting proxy, in a process of their own so that their CPU time is not the limiters'.
-import { startDynamo } from '../../src/local/aws.js';
+import { startDynamo } from '../../src/app/local/aws.js';
 import { startProxy } from '../support/dynamo-proxy.js';
 
 const engine = await startDynamo();

@@ -1,8 +1,8 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { DynamoDB } from '@aws-sdk/client-dynamodb';
-import { createTable } from '../../src/local/aws.js';
-import { tableDefinition } from '../../src/stores/dynamodb/index.js';
+import { createTable } from '../../src/app/local/aws.js';
+import { tableDefinition } from '../../src/store/dynamodb/index.js';
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 

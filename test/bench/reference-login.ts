@@ -1,10 +1,10 @@
 // The reference stack's /login with all its rules and the live policy, but without the password hash.
 import assert from 'node:assert/strict';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import { loginHandler } from '../../src/api/login.js';
-import { toSettings } from '../../src/api/settings.js';
+import { loginHandler } from '../../src/app/api/login.js';
+import { toSettings } from '../../src/app/api/settings.js';
 import { livePolicy } from '../../src/index.js';
-import { dynamoStore } from '../../src/stores/dynamodb/index.js';
+import { dynamoStore } from '../../src/store/dynamodb/index.js';
 import { lambdaContext, received, restEvent } from '../support/events.js';
 import { addressNumber, createWorld, inTurn, SECRET, times } from '../support/world.js';
 

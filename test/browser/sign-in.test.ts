@@ -1,9 +1,9 @@
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import axe from 'axe-core';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { POLICY_KEY } from '../../src/core/policy/document.js';
-import { DEMO_ACCOUNT, startLocalStack } from '../../src/local/stack.js';
-import { dynamoStore } from '../../src/stores/dynamodb/index.js';
+import { DEMO_ACCOUNT, startLocalStack } from '../../src/app/local/stack.js';
+import { POLICY_KEY } from '../../src/policy/document.js';
+import { dynamoStore } from '../../src/store/dynamodb/index.js';
 import { launchChromium } from '../support/browser.js';
 import { startCaptchaProvider } from '../support/captcha-provider.js';
 import { inParallel, inTurn } from '../support/world.js';

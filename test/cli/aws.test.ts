@@ -5,7 +5,7 @@ import { DescribeTableCommand, DescribeTimeToLiveCommand, DynamoDBClient } from 
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { mockClient } from 'aws-sdk-client-mock';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
-import { tableDefinition } from '../../src/stores/dynamodb/index.js';
+import { tableDefinition } from '../../src/store/dynamodb/index.js';
 import { cli } from '../support/cli.js';
 import { useDynamo } from '../support/dynamo.js';
 import { useFolder } from '../support/processes.js';

@@ -3,7 +3,7 @@ import { App, Stack } from 'aws-cdk-lib';
 import { MockIntegration, RestApi } from 'aws-cdk-lib/aws-apigateway';
 import { AccountRootPrincipal, Role } from 'aws-cdk-lib/aws-iam';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { addLoginStack } from '../../lib/app.js';
+import { addLoginStack } from '../../lib/app/app.js';
 import { EdgeRateLimit, LimiterTable, RateLimitAuthorizer } from '../../lib/index.js';
 import { authorizerEvent } from '../support/events.js';
 import { useFolder } from '../support/processes.js';

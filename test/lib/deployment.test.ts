@@ -2,10 +2,10 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
-import { accountsTable } from '../../src/api/accounts.js';
-import { routeTable } from '../../src/api/routes.js';
-import { toSettings } from '../../src/api/settings.js';
-import { tableDefinition } from '../../src/stores/dynamodb/index.js';
+import { accountsTable } from '../../src/app/api/accounts.js';
+import { routeTable } from '../../src/app/api/routes.js';
+import { toSettings } from '../../src/app/api/settings.js';
+import { tableDefinition } from '../../src/store/dynamodb/index.js';
 import { received, restEvent } from '../support/events.js';
 import { expectDocumented } from '../support/openapi.js';
 import { outputOf, tool, useFolder } from '../support/processes.js';

@@ -1,5 +1,5 @@
 import { createServer } from 'node:http';
-import { listen, readBody } from '../../src/local/loopback.js';
+import { listen, readBody } from '../../src/app/local/loopback.js';
 
 /** Speaks the siteverify protocol of Turnstile and reCAPTCHA. Answers that start with 'good' pass, once each. */
 export async function startCaptchaProvider({ secret, hostname }) {

@@ -2,7 +2,7 @@
 // condition, as DynamoDB does and dynalite does not.
 import { Agent, createServer, request as httpRequest } from 'node:http';
 import { setTimeout } from 'node:timers/promises';
-import { listen, readBody } from '../../src/local/loopback.js';
+import { listen, readBody } from '../../src/app/local/loopback.js';
 
 const JSON_TYPE = { 'Content-Type': 'application/x-amz-json-1.0' };
 

@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { DynamoDBDocumentClient, ScanCommand } from '@aws-sdk/lib-dynamodb';
 import { afterAll, afterEach, beforeAll, beforeEach } from 'vitest';
-import { createTable, startDynamo } from '../../src/local/aws.js';
-import { dynamoStore, tableDefinition } from '../../src/stores/dynamodb/index.js';
+import { createTable, startDynamo } from '../../src/app/local/aws.js';
+import { dynamoStore, tableDefinition } from '../../src/store/dynamodb/index.js';
 import { startProxy } from './dynamo-proxy.js';
 
 /** One engine for the file, and a new table and proxy for each test. */

@@ -1,7 +1,7 @@
 // Keeps a contributor's AWS account, and everything else beyond loopback, out of the tests' reach.
 import { Socket } from 'node:net';
 import { devNull } from 'node:os';
-import { OFFLINE_ENVIRONMENT } from '../../src/local/aws.js';
+import { OFFLINE_ENVIRONMENT } from '../../src/app/local/aws.js';
 
 for (const name of Object.keys(process.env)) {
   if (name.startsWith('AWS_')) delete process.env[name];

@@ -3,10 +3,10 @@ import { readdirSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import { bundleHandler } from '../../src/build/bundle.js';
-import { createTable, OFFLINE_ENVIRONMENT, startDynamo } from '../../src/local/aws.js';
-import { listen, readBody } from '../../src/local/loopback.js';
-import { Replicas } from '../../src/local/replicas.js';
+import { bundleHandler } from '../../src/app/build/bundle.js';
+import { createTable, OFFLINE_ENVIRONMENT, startDynamo } from '../../src/app/local/aws.js';
+import { listen, readBody } from '../../src/app/local/loopback.js';
+import { Replicas } from '../../src/app/local/replicas.js';
 import { startProxy } from './dynamo-proxy.js';
 import { SECRET } from './world.js';
 

@@ -1,0 +1,62 @@
+import { Annotations, type App, Validations } from 'aws-cdk-lib';
+import { AwsSolutionsChecks } from 'cdk-nag';
+import type { IConstruct } from 'constructs';
+import { SETTING_NAMES, toSettings } from '../../src/app/api/settings.js';
+import { DEFAULT_STACK_NAME } from '../../src/app/outputs.js';
+import { LoginStack } from './login-stack.js';
+
+const TESTED_RUNTIME = { L1: 'Node 24 is the newest runtime that the tests run these bundles on.' };
+
+/** By construct path, so that a finding anywhere else still fails the synth. */
+const ACKNOWLEDGED: Readonly<Record<string, Readonly<Record<string, string>>>> = {
+  Api: {
+    APIG1: 'Access logs need the account-wide CloudWatch role, and would keep plain addresses.',
+    APIG2: 'The handlers validate bodies themselves, so that every 400 is a problem document with its remedy.',
+    APIG4: 'The page and /login are public by nature, /me verifies its own JWT, and the internal route needs a key.',
+    APIG6: 'Execution logs need the account-wide CloudWatch role. The functions log for themselves.',
+    COG4: 'Accounts live in DynamoDB, so there is no Cognito user pool.',
+  },
+  'Limiter/Table': { DDB3: 'Counters expire within days, and a backup would only keep personal data for longer.' },
+  'Limiter/Secret': { SMG4: 'Rotating the HMAC key would lift every lock, and sign out every session and device.' },
+  Page: TESTED_RUNTIME,
+  Me: TESTED_RUNTIME,
+  Whoami: TESTED_RUNTIME,
+  Login: TESTED_RUNTIME,
+};
+
+/** Adds the reference stack, configured from the app's context and checked by cdk-nag. */
+export function addLoginStack(app: App): LoginStack {
+  const given = SETTING_NAMES.map((name) => [name, fromContext(name, app.node.tryGetContext(name))]);
+  const settings = toSettings(Object.fromEntries(given.filter(([, value]) => value !== undefined)));
+  const stack = new LoginStack(app, app.node.tryGetContext('stackName') ?? DEFAULT_STACK_NAME, { settings });
+  warnOfUnknownSettings(stack);
+
+  Validations.of(app).addPlugins(new AwsSolutionsChecks(app));
+  for (const [path, findings] of Object.entries(ACKNOWLEDGED)) {
+    const construct = path.split('/').reduce<IConstruct>((parent, id) => parent.node.findChild(id), stack);
+    for (const [rule, reason] of Object.entries(findings)) {
+      Validations.of(construct).acknowledge({ id: `AwsSolutions-${rule}`, reason });
+    }
+  }
+  return stack;
+}
+
+// Not an error, as context also comes from the user's ~/.cdk.json. The CDK's own keys all have punctuation.
+function warnOfUnknownSettings(stack: LoginStack): void {
+  const known = ['stackName', ...SETTING_NAMES];
+  const unknown = Object.keys(stack.node.getAllContext()).filter((name) => /^\w+$/.test(name) && !known.includes(name));
+  for (const name of unknown) {
+    const message = `${name} is not a setting, and has no effect; use one of ${known.join(', ')}.`;
+    Annotations.of(stack).addWarningV2(`lambda-limiter:${name}`, message);
+  }
+}
+
+// cdk.json gives typed values, but `-c name=value` gives only strings.
+function fromContext(name: string, value: unknown): unknown {
+  if (typeof value !== 'string') return value;
+  try {
+    return JSON.parse(value);
+  } catch {
+    return name === 'lockFor' && value.includes(',') ? value.split(',') : value;
+  }
+}

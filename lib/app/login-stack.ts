@@ -1,0 +1,162 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Annotations, CfnOutput, RemovalPolicy, Stack, type StackProps } from 'aws-cdk-lib';
+import { ApiKey, EndpointType, LambdaIntegration, ResponseType, RestApi } from 'aws-cdk-lib/aws-apigateway';
+import { AttributeType, BillingMode, Table } from 'aws-cdk-lib/aws-dynamodb';
+import { PolicyStatement } from 'aws-cdk-lib/aws-iam';
+import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
+import type { Construct } from 'constructs';
+import { ACCOUNT_KEY } from '../../src/app/api/accounts.js';
+import { GATEWAY_RESPONSES } from '../../src/app/api/gateway-responses.js';
+import {
+  describeLimiters,
+  type HandlerName,
+  perSecond,
+  type Route,
+  routeTable,
+  STAGE_NAME,
+  STAGE_THROTTLE,
+  throttleAbove,
+} from '../../src/app/api/routes.js';
+import type { Settings } from '../../src/app/api/settings.js';
+import { bundleHandler } from '../../src/app/build/bundle.js';
+import type { StackOutputs } from '../../src/app/outputs.js';
+import { EdgeRateLimit } from '../edge-rate-limit.js';
+import { LimiterMonitoring } from '../limiter-monitoring.js';
+import { LimiterTable } from '../limiter-table.js';
+import { nodeFunction } from '../node-function.js';
+import { ProblemResponse } from '../problem-response.js';
+
+export interface LoginStackProps extends StackProps {
+  readonly settings: Settings;
+}
+
+/** The reference deployment. Renaming 'Limiter' or 'Accounts' would replace the tables and the secret. */
+export class LoginStack extends Stack {
+  readonly #settings: Settings;
+  readonly #limiter: LimiterTable;
+  readonly #api: RestApi;
+
+  constructor(scope: Construct, id: string, { settings, ...props }: LoginStackProps) {
+    super(scope, id, props);
+    this.#settings = settings;
+    const routes = routeTable(settings);
+
+    this.#limiter = new LimiterTable(this, 'Limiter');
+    const accounts = new Table(this, 'Accounts', {
+      partitionKey: { name: ACCOUNT_KEY, type: AttributeType.STRING },
+      billingMode: BillingMode.PAY_PER_REQUEST,
+      pointInTimeRecoverySpecification: { pointInTimeRecoveryEnabled: true },
+      removalPolicy: RemovalPolicy.RETAIN,
+    });
+    this.#api = this.#createApi(Object.values(routes));
+
+    this.#addRoute('page', routes.page, 256);
+    this.#addRoute('me', routes.me, 512);
+    this.#addServices(routes.whoami, this.#addRoute('whoami', routes.whoami, 512));
+    // 1769 MB is one whole vCPU, and scrypt is what a sign-in waits for.
+    const login = this.#addRoute('login', routes.login, 1769);
+    accounts.grant(login, 'dynamodb:GetItem');
+    login.addEnvironment('ACCOUNTS_TABLE_NAME', accounts.tableName);
+    if (settings.captcha) {
+      const resources = [settings.captcha.secretArn];
+      login.addToRolePolicy(new PolicyStatement({ actions: ['secretsmanager:GetSecretValue'], resources }));
+      login.addEnvironment('API_HOSTNAME', `${this.#api.restApiId}.execute-api.${this.region}.${this.urlSuffix}`);
+    }
+
+    const edge = new EdgeRateLimit(this, 'Edge', {
+      stage: this.#api.deploymentStage,
+      limit: settings.wafLimit,
+      paths: Object.fromEntries(
+        Object.values(routes).flatMap(({ path, wafLimit }) => (wafLimit ? [[path, wafLimit]] : [])),
+      ),
+      corsOrigin: settings.corsOrigin,
+    });
+    const { alarmEmail } = settings;
+    const monitoring = new LimiterMonitoring(this, 'Monitoring', {
+      table: this.#limiter,
+      api: this.#api,
+      edge,
+      alarmEmail,
+    });
+
+    const forTheCli: StackOutputs = {
+      Url: this.#api.url,
+      LimiterTableName: this.#limiter.table.tableName,
+      LimiterSecretArn: this.#limiter.secret.secretArn,
+      AccountsTableName: accounts.tableName,
+      Limiters: JSON.stringify(describeLimiters(settings)),
+    };
+    const outputs = {
+      ...forTheCli,
+      DashboardName: monitoring.dashboard.dashboardName,
+      AlarmTopicArn: monitoring.topic.topicArn,
+    };
+    for (const [name, value] of Object.entries(outputs)) new CfnOutput(this, name, { value });
+  }
+
+  #createApi(routes: readonly Route[]): RestApi {
+    const { corsOrigin } = this.#settings;
+    const throttling = ({ rateLimit, burstLimit }: Route['throttle']): object => ({
+      throttlingRateLimit: rateLimit,
+      throttlingBurstLimit: burstLimit,
+    });
+    const restApi = new RestApi(this, 'Api', {
+      restApiName: this.stackName,
+      endpointTypes: [EndpointType.REGIONAL],
+      // That role is account-wide, so it is not this stack's to set.
+      cloudWatchRole: false,
+      deployOptions: {
+        stageName: STAGE_NAME,
+        ...throttling(STAGE_THROTTLE),
+        methodOptions: Object.fromEntries(routes.map((r) => [`${r.path}/${r.method}`, throttling(r.throttle)])),
+      },
+      defaultCorsPreflightOptions: corsOrigin ? { allowOrigins: [corsOrigin], allowCredentials: true } : undefined,
+    });
+    restApi.node.tryRemoveChild('Endpoint');
+    for (const [type, problem] of Object.entries(GATEWAY_RESPONSES)) {
+      new ProblemResponse(restApi, type, { restApi, type: ResponseType.of(type), problem, corsOrigin });
+    }
+    return restApi;
+  }
+
+  #addRoute(name: HandlerName, route: Route, memorySize: number): LambdaFunction {
+    const directory = mkdtempSync(join(tmpdir(), 'lambda-limiter-'));
+    bundleHandler(name, directory);
+    const environment = { API_SETTINGS: JSON.stringify({ ...this.#settings, alarmEmail: undefined }) };
+    const fn = nodeFunction(this, capitalize(name), { directory, memorySize, environment });
+    // The CDK has copied the bundle into its assembly by now.
+    rmSync(directory, { recursive: true });
+
+    if (route.quota) this.#limiter.connect(fn);
+    const integration = new LambdaIntegration(fn, { allowTestInvoke: false });
+    this.#api.root
+      .resourceForPath(route.path)
+      .addMethod(route.method, integration, { apiKeyRequired: !!route.services });
+    return fn;
+  }
+
+  #addServices({ services = {} }: Route, fn: LambdaFunction): void {
+    const keyIds = Object.entries(services).map(([name, quota]) => {
+      const key = new ApiKey(this, `Key-${name}`, { description: `${this.stackName}: the ${name} service` });
+      const plan = this.#api.addUsagePlan(`Plan-${name}`, {
+        name: `${this.stackName}-${name}`,
+        throttle: throttleAbove([quota]),
+        apiStages: [{ api: this.#api, stage: this.#api.deploymentStage }],
+      });
+      plan.addApiKey(key);
+      new CfnOutput(this, `ApiKeyId${capitalize(name)}`, { value: key.keyId });
+      if (perSecond(quota) * 60 > this.#settings.wafLimit) {
+        const remedy = 'raise wafLimit, or WAF will refuse the service first when it calls from one address';
+        Annotations.of(key).addWarningV2('lambda-limiter:quota', `The quota of ${name} is above wafLimit; ${remedy}.`);
+      }
+      return `"${name}":"${key.keyId}"`;
+    });
+    fn.addEnvironment('SERVICE_KEY_IDS', `{${keyIds.join(',')}}`);
+  }
+}
+
+function capitalize(name: string): string {
+  return name.charAt(0).toUpperCase() + name.slice(1);
+}

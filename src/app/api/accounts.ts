@@ -1,0 +1,71 @@
+import type { CreateTableCommandInput, DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import { DeleteCommand, DynamoDBDocumentClient, GetCommand, PutCommand, UpdateCommand } from '@aws-sdk/lib-dynamodb';
+import { normalizeResource } from '../../identity/resource.js';
+import { isNamed } from '../../store/dynamodb/failures.js';
+import { hashPassword } from './passwords.js';
+
+export const ACCOUNT_KEY = 'username';
+
+const FORMAT_VERSION = 1;
+
+export interface Account {
+  readonly username: string;
+  readonly passwordHash: string;
+  readonly disabled: boolean;
+}
+
+/** Each change says whether it happened: `add` is false for a name that is taken, the others for one that is not. */
+export interface Accounts {
+  find(username: string, signal?: AbortSignal): Promise<Account | undefined>;
+  add(username: string, password: string, options?: { readonly replace?: boolean }): Promise<boolean>;
+  disable(username: string): Promise<boolean>;
+  enable(username: string): Promise<boolean>;
+  remove(username: string): Promise<boolean>;
+}
+
+export function accountsTableDefinition(tableName: string): CreateTableCommandInput {
+  return {
+    TableName: tableName,
+    BillingMode: 'PAY_PER_REQUEST',
+    AttributeDefinitions: [{ AttributeName: ACCOUNT_KEY, AttributeType: 'S' }],
+    KeySchema: [{ AttributeName: ACCOUNT_KEY, KeyType: 'HASH' }],
+  };
+}
+
+export function accountsTable(TableName: string, client: DynamoDBClient): Accounts {
+  const documents = DynamoDBDocumentClient.from(client);
+  // The lockout's own normaliser, so that no spelling reaches an account and escapes its counter.
+  const keyOf = (username: string): Record<string, string> => ({ [ACCOUNT_KEY]: normalizeResource(username) });
+  const ifExists = { TableName, ConditionExpression: `attribute_exists(${ACCOUNT_KEY})` };
+
+  function setDisabled(username: string, disabled: boolean): Promise<boolean> {
+    const update = { UpdateExpression: 'SET disabled = :value', ExpressionAttributeValues: { ':value': disabled } };
+    return happened(documents.send(new UpdateCommand({ ...ifExists, Key: keyOf(username), ...update })));
+  }
+
+  return {
+    async find(username, abortSignal) {
+      const command = new GetCommand({ TableName, Key: keyOf(username), ConsistentRead: true });
+      return (await documents.send(command, { abortSignal })).Item as Account | undefined;
+    },
+    async add(username, password, { replace } = {}) {
+      const passwordHash = await hashPassword(password);
+      const Item = { ...keyOf(username), version: FORMAT_VERSION, passwordHash, disabled: false };
+      const ConditionExpression = replace ? undefined : `attribute_not_exists(${ACCOUNT_KEY})`;
+      return happened(documents.send(new PutCommand({ TableName, Item, ConditionExpression })));
+    },
+    disable: (username) => setDisabled(username, true),
+    enable: (username) => setDisabled(username, false),
+    remove: (username) => happened(documents.send(new DeleteCommand({ ...ifExists, Key: keyOf(username) }))),
+  };
+}
+
+async function happened(write: Promise<unknown>): Promise<boolean> {
+  try {
+    await write;
+    return true;
+  } catch (error) {
+    if (isNamed(error, 'ConditionalCheckFailedException')) return false;
+    throw error;
+  }
+}

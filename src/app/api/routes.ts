@@ -1,0 +1,93 @@
+// The one place where routes and their limits are declared. The stack, the local gateway and the handlers read it.
+import { toMs } from '../../base/duration.js';
+import type { RuleSet } from '../../lockout/rules.js';
+import type { QuotaOptions } from '../../rate/quota.js';
+import type { Settings } from './settings.js';
+
+export type HandlerName = 'page' | 'login' | 'me' | 'whoami';
+
+export interface Throttle {
+  readonly rateLimit: number;
+  readonly burstLimit: number;
+}
+
+export interface NamedQuota extends QuotaOptions {
+  readonly name: string;
+}
+
+export interface Route {
+  readonly method: 'GET' | 'POST';
+  readonly path: string;
+  /** API Gateway's best-effort cap for all callers together, in requests a second. */
+  readonly throttle: Throttle;
+  /** WAF's approximate cap for one address, in requests a minute. */
+  readonly wafLimit?: number;
+  /** The exact limit for one caller. */
+  readonly quota?: NamedQuota;
+  /** The route needs an API key, and each of these services has one and a quota of its own. */
+  readonly services?: Readonly<Record<string, NamedQuota>>;
+}
+
+export const LOCKOUT_NAME = 'login';
+export const STAGE_NAME = 'prod';
+export const STAGE_THROTTLE: Throttle = { rateLimit: 200, burstLimit: 400 };
+
+export function routeTable(settings: Settings): Readonly<Record<HandlerName, Route>> {
+  const services = Object.entries(settings.services);
+  const unnamedService = { name: 'service-default', limit: 60, window: '1m' };
+  return {
+    page: { method: 'GET', path: '/', throttle: { rateLimit: 50, burstLimit: 100 } },
+    login: {
+      method: 'POST',
+      path: '/login',
+      throttle: { rateLimit: 50, burstLimit: 100 },
+      wafLimit: Math.min(300, Math.floor(settings.wafLimit / 2)),
+      quota: { name: 'login-requests', limit: 120, window: '1m' },
+    },
+    me: {
+      method: 'GET',
+      path: '/me',
+      throttle: { rateLimit: 100, burstLimit: 200 },
+      quota: { name: 'me', limit: 120, window: '1m' },
+    },
+    whoami: {
+      method: 'GET',
+      path: '/internal/whoami',
+      throttle: throttleAbove([unnamedService, ...Object.values(settings.services)]),
+      quota: unnamedService,
+      services: Object.fromEntries(services.map(([name, quota]) => [name, { ...quota, name: `service-${name}` }])),
+    },
+  };
+}
+
+export function perSecond({ limit, window }: QuotaOptions): number {
+  return (limit * 1000) / toMs(window);
+}
+
+/** An account's default burst quota in the smaller regions. API Gateway refuses a throttle above its quota. */
+const MAX_BURST = 1250;
+
+/** Twice the quotas' pace, so that the exact limit speaks first and the gateway only stops a runaway. */
+export function throttleAbove(quotas: readonly QuotaOptions[]): Throttle {
+  const rateLimit = quotas.reduce((sum, quota) => sum + Math.max(5, Math.ceil(2 * perSecond(quota))), 0);
+  return { rateLimit, burstLimit: Math.min(2 * rateLimit, MAX_BURST) };
+}
+
+export function loginRules({ maxFailures, window, lockFor, accountRule }: Settings): RuleSet {
+  return {
+    pair: { by: 'resource+ip', maxFailures, window, lockFor },
+    address: { by: 'ip', maxFailures: 100, window: '15m', lockFor: '15m' },
+    account: { by: 'resource', maxFailures: 100, window: '1h', lockFor: '1h', mode: accountRule },
+  };
+}
+
+/** Every limiter as coded, which is what the CLI checks a policy against. */
+export function describeLimiters(settings: Settings): Record<string, object> {
+  const quotas = Object.values(routeTable(settings)).flatMap(({ quota, services = {} }) =>
+    quota ? [quota, ...Object.values(services)] : [],
+  );
+  return {
+    [LOCKOUT_NAME]: { rules: loginRules(settings), hasCaptcha: settings.captcha !== undefined },
+    ...Object.fromEntries(quotas.map(({ name, ...quota }) => [name, quota])),
+  };
+}

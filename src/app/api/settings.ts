@@ -1,0 +1,106 @@
+import * as v from 'valibot';
+import { type Duration, duration } from '../../base/duration.js';
+import { LimiterError } from '../../base/errors.js';
+import {
+  both,
+  check,
+  fields,
+  flag,
+  isRecord,
+  must,
+  oneOf,
+  type Schema,
+  text,
+  wholeNumber,
+} from '../../base/validate.js';
+import { type Mode, ruleFields } from '../../lockout/rules.js';
+import { type QuotaOptions, quotaFields } from '../../rate/quota.js';
+
+export interface CaptchaSettings {
+  readonly provider: 'turnstile' | 'recaptcha';
+  readonly siteKey: string;
+  /** A Secrets Manager secret that holds the provider's secret key. */
+  readonly secretArn: string;
+  /** Default: the API's own host. */
+  readonly hostname?: string;
+  readonly always?: boolean;
+  readonly endpoint?: string;
+}
+
+/** What a deployer can choose. The stack, the local run and the handlers all read this one shape. */
+export interface Settings {
+  readonly maxFailures: number;
+  readonly window: Duration;
+  readonly lockFor: Duration | readonly Duration[];
+  readonly accountRule: Mode;
+  readonly services: Readonly<Record<string, QuotaOptions>>;
+  readonly wafLimit: number;
+  readonly storeTimeoutMs: number;
+  readonly captcha?: CaptchaSettings;
+  readonly corsOrigin?: string;
+  readonly alarmEmail?: string;
+}
+
+const DEFAULTS: Omit<Settings, 'accountRule'> = {
+  maxFailures: 5,
+  window: '5m',
+  lockFor: '5m',
+  services: { billing: { limit: 1200, window: '1m', lease: 10 }, reports: { limit: 60, window: '1m' } },
+  wafLimit: 2000,
+  storeTimeoutMs: 500,
+};
+
+function matching(pattern: RegExp, remedy: string): Schema<string> {
+  return must((value) => typeof value === 'string' && pattern.test(value), remedy);
+}
+
+const serviceName = v.pipe(
+  v.string(),
+  v.regex(
+    /^(?!default$)[a-z][a-z\d-]{0,31}$/,
+    "name a service in lower-case letters, digits and '-', but not 'default'",
+  ),
+);
+const serviceQuota = v.pipe(
+  fields(quotaFields),
+  v.check(({ limit, lease = 1 }) => lease <= limit, 'give a lease of at most the limit'),
+);
+
+const settingFields = {
+  maxFailures: ruleFields.maxFailures,
+  window: duration,
+  lockFor: ruleFields.lockFor,
+  accountRule: ruleFields.mode,
+  services: both(
+    must(isRecord, 'give JSON such as {"billing":{"limit":1200,"window":"1m"}}'),
+    v.record(serviceName, serviceQuota),
+  ),
+  wafLimit: wholeNumber(20, 2_000_000_000),
+  storeTimeoutMs: wholeNumber(1, 5000),
+  captcha: v.optional(
+    fields({
+      provider: oneOf(['turnstile', 'recaptcha']),
+      siteKey: text("give the widget's site key"),
+      secretArn: matching(
+        /^arn:[^:]+:secretsmanager:.+-\w{6}$/,
+        "give the secret's complete ARN, never the key itself",
+      ),
+      hostname: v.optional(matching(/^[\w.-]+$/, "give a host, such as 'login.example.com'")),
+      always: v.optional(flag),
+      endpoint: v.optional(matching(/^https?:\/\//, 'give a URL')),
+    }),
+  ),
+  corsOrigin: v.optional(matching(/^https?:\/\/[\w.-]+(:\d+)?$/, "give one origin, such as 'https://app.example.com'")),
+  alarmEmail: v.optional(matching(/^\S+@\S+$/, 'give an email address')),
+};
+
+export const SETTING_NAMES: readonly string[] = Object.keys(settingFields);
+
+export function toSettings(given: Readonly<Record<string, unknown>> = {}): Settings {
+  const { accountRule, captcha } = check(fields(settingFields), { ...DEFAULTS, ...given }, 'INVALID_OPTIONS');
+  if (accountRule === 'challenge' && !captcha) {
+    throw new LimiterError('INVALID_OPTIONS', "accountRule is 'challenge' with no CAPTCHA to solve; set captcha too.");
+  }
+  // Enforcing is never a default: it would let anyone lock out the owner's new devices.
+  return { ...DEFAULTS, ...given, accountRule: accountRule ?? (captcha ? 'challenge' : 'shadow') };
+}

@@ -1,0 +1,49 @@
+// The two AWS services that the handlers call, on loopback.
+import { createServer } from 'node:http';
+import { setTimeout } from 'node:timers/promises';
+import {
+  CreateTableCommand,
+  type CreateTableCommandInput,
+  DescribeTableCommand,
+  type DynamoDBClient,
+} from '@aws-sdk/client-dynamodb';
+import dynalite from 'dynalite';
+import { LOCAL_ACCOUNT } from './local-run.js';
+import { type Listening, listen, readBody } from './loopback.js';
+
+/** With these, neither the SDK nor the CDK can find a real account or a reason to call out. */
+export const OFFLINE_ENVIRONMENT: Readonly<Record<string, string>> = {
+  AWS_ACCESS_KEY_ID: LOCAL_ACCOUNT.credentials.accessKeyId,
+  AWS_SECRET_ACCESS_KEY: LOCAL_ACCOUNT.credentials.secretAccessKey,
+  AWS_REGION: LOCAL_ACCOUNT.region,
+  AWS_ENDPOINT_URL: 'http://127.0.0.1:9',
+  AWS_EC2_METADATA_DISABLED: 'true',
+  AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
+  CDK_DISABLE_CLI_TELEMETRY: 'true',
+  CDK_DISABLE_VERSION_CHECK: '1',
+};
+
+export function startDynamo(): Promise<Listening> {
+  return listen(dynalite({ createTableMs: 0 }));
+}
+
+export async function createTable(client: DynamoDBClient, definition: CreateTableCommandInput): Promise<void> {
+  await client.send(new CreateTableCommand(definition));
+  // The SDK's waiter sleeps for whole seconds.
+  const describe = new DescribeTableCommand({ TableName: definition.TableName });
+  while ((await client.send(describe)).Table?.TableStatus !== 'ACTIVE') await setTimeout(5);
+}
+
+/** Answers GetSecretValue. */
+export function startSecretsManager(secrets: Readonly<Record<string, string>>): Promise<Listening> {
+  const byId = new Map(Object.entries(secrets));
+  const server = createServer(async (request, response) => {
+    const secretId = await readBody(request)
+      .then((body) => JSON.parse(body ?? '').SecretId)
+      .catch(() => undefined);
+    const SecretString = byId.get(secretId);
+    response.writeHead(SecretString ? 200 : 400, { 'Content-Type': 'application/x-amz-json-1.1' });
+    response.end(JSON.stringify(SecretString ? { SecretString } : { __type: 'ResourceNotFoundException' }));
+  });
+  return listen(server);
+}

@@ -1,0 +1,39 @@
+import * as v from 'valibot';
+import { LimiterError } from '../base/errors.js';
+import { check, fields, must } from '../base/validate.js';
+import type { Outcome } from '../lockout/reservation.js';
+
+/** How the handler ended: with a response, or with an error. */
+export interface Reply {
+  /** Of the response, or of a thrown HTTP error. */
+  readonly statusCode: number | undefined;
+  readonly response?: unknown;
+  readonly error?: unknown;
+}
+
+export interface StatusOutcomes {
+  readonly success: readonly number[];
+  /** Replies that say nothing about the secret. Never list one that a wrong secret can cause. */
+  readonly ignored?: readonly number[];
+}
+
+const statuses = must<number[]>(
+  (value) => Array.isArray(value) && value.every((status) => Number.isInteger(status) && status >= 100 && status < 600),
+  'give a list of status codes, such as [200]',
+);
+const optionsSchema = fields({
+  success: statuses,
+  ignored: v.optional(statuses),
+});
+
+/** Anything not listed is a failure, so a provider that throws on a wrong password cannot switch the lockout off. */
+export function byStatus(options: StatusOutcomes): (reply: Reply) => Outcome {
+  const { success, ignored = [] } = check(optionsSchema, options, 'INVALID_OPTIONS');
+  if (success.length === 0) throw new LimiterError('INVALID_OPTIONS', 'success is []; give at least one status code.');
+  const inBoth = success.find((status) => ignored.includes(status));
+  if (inBoth) throw new LimiterError('INVALID_OPTIONS', `${inBoth} is in both success and ignored; keep it in one.`);
+  return ({ statusCode = 0, error }) => {
+    if (success.includes(statusCode) && error === undefined) return 'success';
+    return ignored.includes(statusCode) ? 'ignored' : 'failure';
+  };
+}

@@ -1,0 +1,28 @@
+import type { JointDecision } from '../rate/take-all.js';
+
+type NamedQuota = JointDecision['quotas'][number];
+
+/** The fields of draft-ietf-httpapi-ratelimit-headers-12, as RFC 9651 lists. */
+export function rateHeaders(quotas: readonly NamedQuota[], withOlderForms: boolean): Record<string, string> {
+  const [tightest] = quotas.toSorted((a, b) => a.remaining - b.remaining || b.resetSeconds - a.resetSeconds);
+  if (!tightest) return {};
+  const list = (parameters: (quota: NamedQuota) => string): string =>
+    quotas.map((quota) => `"${quota.name.replace(/["\\]/g, '\\$&')}";${parameters(quota)}`).join(', ');
+  return {
+    'RateLimit-Policy': list(({ limit, windowSeconds }) => `q=${limit};w=${windowSeconds}`),
+    // Parsers skip parameters that they do not know, so drafts 8 to 11 can share the field.
+    RateLimit: list(({ remaining: a, resetSeconds: w }) => `a=${a};w=${w}${withOlderForms ? `;r=${a};t=${w}` : ''}`),
+    ...(withOlderForms && olderHeaders(tightest)),
+  };
+}
+
+function olderHeaders({ limit, remaining, resetSeconds, resetAtMs }: NamedQuota): Record<string, string> {
+  return {
+    'RateLimit-Limit': String(limit),
+    'RateLimit-Remaining': String(remaining),
+    'RateLimit-Reset': String(resetSeconds),
+    'X-RateLimit-Limit': String(limit),
+    'X-RateLimit-Remaining': String(remaining),
+    'X-RateLimit-Reset': String(Math.ceil(resetAtMs / 1000)),
+  };
+}

@@ -1,0 +1,36 @@
+import { LimiterError } from '../base/errors.js';
+
+/** The longest email address. */
+export const MAX_RESOURCE_LENGTH = 320;
+
+/** Counts code points, as people count characters, without walking a huge input. */
+export function isLongerThan(value: string, max: number): boolean {
+  return value.length > max && (value.length > max * 2 || [...value].length > max);
+}
+
+/**
+ * The one spelling of a name that a lockout counts under. Look accounts up with it too: a spelling that
+ * your lookup accepts and this function keeps apart would get a counter of its own.
+ */
+export function normalizeResource(resource: unknown, options: { readonly caseSensitive?: boolean } = {}): string {
+  // The value itself stays out of these messages: it may be a password typed into the wrong field.
+  if (typeof resource !== 'string') throw invalid(resource == null ? 'missing' : 'not a string');
+  if (isLongerThan(resource, MAX_RESOURCE_LENGTH)) throw invalid('too long');
+  const composed = resource.normalize('NFKC');
+  const normal = (options.caseSensitive ? composed : foldCase(composed)).trim();
+  if (normal === '') throw invalid('blank');
+  if (isLongerThan(normal, MAX_RESOURCE_LENGTH)) throw invalid('too long once normalised');
+  return normal;
+}
+
+// JavaScript has no case folding. The round trip unites what lower-casing alone keeps apart, such as ẞ, ß and ss.
+function foldCase(value: string): string {
+  return value.toLowerCase().toUpperCase().toLowerCase().normalize('NFKC');
+}
+
+function invalid(what: string): LimiterError {
+  return new LimiterError(
+    'INVALID_RESOURCE',
+    `the name is ${what}; give a string of 1 to ${MAX_RESOURCE_LENGTH} characters.`,
+  );
+}

@@ -1,0 +1,120 @@
+import * as v from 'valibot';
+import { DURATION_REMEDY, type Duration, duration, isDuration, toMs } from '../base/duration.js';
+import { LimiterError } from '../base/errors.js';
+import { both, check, fields, flag, isRecord, label, must, oneOf, type Schema, wholeNumber } from '../base/validate.js';
+import type { Overrides } from '../policy/document.js';
+
+export type Scope = 'resource+ip' | 'ip' | 'resource';
+export type Mode = 'enforce' | 'shadow' | 'challenge';
+
+export interface RuleOptions {
+  readonly by: Scope;
+  /** Default 5. */
+  readonly maxFailures?: number;
+  /** Default `'5m'`. */
+  readonly window?: Duration;
+  /** A list makes each lock longer than the last, until a success or a quiet day. Default `'5m'`. */
+  readonly lockFor?: Duration | readonly Duration[];
+  /** Default `'enforce'`, but `'shadow'` by resource: enforcing that lets anyone lock out the owner. */
+  readonly mode?: Mode;
+  /** Default: only by `'resource+ip'`. By address, it lets a sprayer start afresh by signing in as themselves. */
+  readonly clearOnSuccess?: boolean;
+}
+
+export type RuleSet = Readonly<Record<string, RuleOptions>>;
+
+export interface Rule {
+  readonly name: string;
+  readonly by: Scope | 'device';
+  readonly mode: Mode;
+  readonly maxFailures: number;
+  readonly windowMs: number;
+  readonly lockForMs: readonly number[];
+  readonly clearOnSuccess: boolean;
+  /** Once this many locks are served, the counter stays closed. */
+  readonly maxLocks?: number;
+}
+
+export const DEVICE_RULE = 'device';
+export const DEFAULT_RULES: RuleSet = { pair: { by: 'resource+ip' } };
+
+const NARROWEST_FIRST: readonly Scope[] = ['resource+ip', 'ip', 'resource'];
+const STRICTEST_FIRST: readonly Mode[] = ['enforce', 'challenge', 'shadow'];
+
+export const ruleFields: { readonly [Name in keyof RuleOptions]-?: Schema<RuleOptions[Name]> } = {
+  by: oneOf(NARROWEST_FIRST),
+  // Each failure is a token on one item, and an item holds 400 kB.
+  maxFailures: v.optional(wholeNumber(1, 10_000)),
+  window: v.optional(duration),
+  lockFor: v.optional(
+    must<Duration | Duration[]>(
+      (value) => isDuration(value) || (Array.isArray(value) && value.length > 0 && value.every(isDuration)),
+      `${DURATION_REMEDY}, or a list of them`,
+    ),
+  ),
+  mode: v.optional(oneOf(STRICTEST_FIRST)),
+  clearOnSuccess: v.optional(flag),
+};
+
+const someRules = must<RuleSet>(
+  (value) => isRecord(value) && Object.keys(value).length > 0,
+  "give at least one named rule, such as { pair: { by: 'resource+ip' } }",
+);
+const ruleName = both(
+  label,
+  must((name) => name !== DEVICE_RULE, 'trusted devices count under that name, so choose another'),
+);
+const oneRule = fields(ruleFields);
+
+/** Returns a copy. `path` is where the rules sit, for the error. */
+export function checkRules(rules: unknown, path: readonly string[]): RuleSet {
+  const entries = Object.entries(check(someRules, rules, 'INVALID_POLICY', path)).map(([name, options]) => [
+    check(ruleName, name, 'INVALID_POLICY', [...path, name]),
+    check(oneRule, options, 'INVALID_POLICY', [...path, name]),
+  ]);
+  return Object.fromEntries(entries);
+}
+
+export function withDefaults(options: RuleOptions): Required<RuleOptions> {
+  return {
+    by: options.by,
+    maxFailures: options.maxFailures ?? 5,
+    window: options.window ?? '5m',
+    lockFor: options.lockFor ?? '5m',
+    mode: options.mode ?? (options.by === 'resource' ? 'shadow' : 'enforce'),
+    clearOnSuccess: options.clearOnSuccess ?? options.by === 'resource+ip',
+  };
+}
+
+export function toRule(name: string, options: RuleOptions): Rule {
+  const { window, lockFor, ...rest } = withDefaults(options);
+  return { name, ...rest, windowMs: toMs(window), lockForMs: [lockFor].flat().map(toMs) };
+}
+
+/** In the order of reservation. Narrowest first, so that a locked client spends nothing of the wider budgets. */
+export function toRules(rules: RuleSet): Rule[] {
+  const rank = (rule: Rule): number =>
+    NARROWEST_FIRST.indexOf(rule.by as Scope) * STRICTEST_FIRST.length + STRICTEST_FIRST.indexOf(rule.mode);
+  return Object.entries(rules)
+    .map(([name, options]) => toRule(name, options))
+    .sort((a, b) => rank(a) - rank(b));
+}
+
+/** A policy may change any rule's thresholds and mode, and add rules, which start in shadow mode. */
+export function overrideRules(limiter: string, rules: RuleSet, overrides: Overrides): RuleSet {
+  const merged = new Map<string, unknown>(Object.entries(rules));
+  for (const [name, override] of Object.entries(overrides)) {
+    const coded = Object.hasOwn(rules, name) ? rules[name] : undefined;
+    const by = isRecord(override) ? override.by : undefined;
+    const refuse = (problem: string): LimiterError =>
+      new LimiterError('INVALID_POLICY', `${limiter}.${name} ${problem}.`, [limiter, name]);
+    if (!coded && by === undefined) {
+      throw refuse(`is not a rule; use one of ${Object.keys(rules).join(', ')}, or give it a 'by' to add a new one`);
+    }
+    if (coded && by !== undefined && by !== coded.by) {
+      throw refuse(`counts by '${coded.by}', which a policy cannot change; add a rule with another name`);
+    }
+    merged.set(name, isRecord(override) ? { ...(coded ?? { mode: 'shadow' }), ...override } : override);
+  }
+  return checkRules(Object.fromEntries(merged), [limiter]);
+}

@@ -1,0 +1,50 @@
+import * as v from 'valibot';
+import { LimiterError } from '../base/errors.js';
+import { both, check, isRecord, must } from '../base/validate.js';
+import { parseRange, parseRanges, type Range } from '../identity/address.js';
+import type { ItemKey } from '../store/contract.js';
+
+/** Outside the counters' prefix, so that the functions' role can read it and not write it. */
+export const POLICY_KEY: ItemKey = { partition: 'policy', sort: 'v1' };
+
+/** A policy file has these beside the limiters' names. */
+export const RESERVED_NAMES: readonly string[] = ['allow', 'deny', 'version'];
+
+export type Overrides = Readonly<Record<string, unknown>>;
+
+export interface Policy {
+  /** By limiter name. Each limiter checks its own, against its own options. */
+  readonly overrides: ReadonlyMap<string, Overrides>;
+  readonly allow: readonly Range[];
+  readonly deny: readonly Range[];
+}
+
+export const NO_POLICY: Policy = { overrides: new Map(), allow: [], deny: [] };
+
+export function toPolicy(document: unknown): Policy {
+  // Built here, so that a function without a live policy does not bundle it.
+  const cidrList = v.array(
+    must<string>(
+      (value) => parseRange(value) !== undefined,
+      "give an address or a CIDR range, such as '203.0.113.0/24'",
+    ),
+    "give a list of CIDR ranges, such as ['203.0.113.0/24']",
+  );
+  const schema = both(
+    must(isRecord, 'give an object with limiter names, allow and deny'),
+    v.objectWithRest(
+      { allow: v.optional(cidrList), deny: v.optional(cidrList) },
+      must<Overrides>(isRecord, 'give an object of the values to override'),
+    ),
+  );
+  const { allow = [], deny = [], ...overrides } = check(schema, document, 'INVALID_POLICY');
+  return { overrides: new Map(Object.entries(overrides)), allow: parseRanges(allow), deny: parseRanges(deny) };
+}
+
+export function parseStoredPolicy(json: string = '{}'): unknown {
+  try {
+    return JSON.parse(json);
+  } catch {
+    throw new LimiterError('INVALID_POLICY', "the stored policy is not JSON; replace it with 'policy apply <file>'.");
+  }
+}

@@ -1,0 +1,65 @@
+import type { Adjust, Change, Item, Spend } from './contract.js';
+
+/** What each change means, for stores that live in memory. `undefined` when its condition fails. */
+export function applyChange(item: Item, change: Change): Item | undefined {
+  const tokens = item.tokens ?? [];
+  switch (change.kind) {
+    case 'reserve': {
+      const { token, expiresAtSeconds } = change;
+      if (tokens.includes(token)) return { ...item, expiresAtSeconds };
+      const hasExpiredStrikes = item.strikes !== undefined && (item.expiresAtSeconds ?? 0) <= change.nowSeconds;
+      if (tokens.length >= change.capacity || item.lockedUntilMs !== undefined || hasExpiredStrikes) return undefined;
+      return { ...item, tokens: tokens.concat(token), expiresAtSeconds };
+    }
+    case 'lock': {
+      const { lockedUntilMs, expiresAtSeconds } = change;
+      const hasOtherLock = (item.lockedUntilMs ?? lockedUntilMs) !== lockedUntilMs;
+      if (!areSameTokens(tokens, change.tokens) || hasOtherLock) return undefined;
+      return { ...item, lockedUntilMs, expiresAtSeconds };
+    }
+    case 'release':
+      if (!tokens.includes(change.token)) return undefined;
+      return {
+        tokens: nonEmpty(without(tokens, change.tokens)),
+        strikes: change.forgetStrikes ? undefined : item.strikes,
+        expiresAtSeconds: item.expiresAtSeconds,
+      };
+    case 'replace':
+      return haveSameSlots(item, change.expected) ? change.item : undefined;
+    case 'spend': {
+      const count = (offset: number): number => item.counts?.[change.window + offset] ?? 0;
+      const fits = change.bounds.some(({ previous, current }) => count(-1) <= previous && count(0) <= current);
+      return fits && item.counts?.[change.window + 1] === undefined ? addToWindow(item, change) : undefined;
+    }
+    case 'adjust':
+      return (item.counts?.[change.window] ?? 0) + change.amount >= 0 ? addToWindow(item, change) : undefined;
+    case 'publish':
+      return (item.version ?? 0) === change.version - 1
+        ? { policy: change.policy, version: change.version }
+        : undefined;
+  }
+}
+
+function addToWindow(item: Item, { window, amount, dropWindows, expiresAtSeconds }: Spend | Adjust): Item {
+  const counts = { ...item.counts, [window]: (item.counts?.[window] ?? 0) + amount };
+  for (const old of dropWindows) delete counts[old];
+  return { counts, expiresAtSeconds };
+}
+
+export function haveSameSlots(a: Item, b: Item): boolean {
+  return a.lockedUntilMs === b.lockedUntilMs && a.strikes === b.strikes && areSameTokens(a.tokens, b.tokens);
+}
+
+function areSameTokens(a: readonly string[] = [], b: readonly string[] = []): boolean {
+  return a.length === b.length && without(a, b).length === 0;
+}
+
+export function without(tokens: readonly string[] = [], unwanted: readonly string[] = []): string[] {
+  const skip = new Set(unwanted);
+  return tokens.filter((token) => !skip.has(token));
+}
+
+/** DynamoDB has no empty sets, so no item has an empty list of tokens. */
+export function nonEmpty(tokens: readonly string[]): readonly string[] | undefined {
+  return tokens.length > 0 ? tokens : undefined;
+}

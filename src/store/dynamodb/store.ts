@@ -1,0 +1,92 @@
+import { type ConditionalCheckFailedException, DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import { DeleteCommand, DynamoDBDocumentClient, GetCommand, QueryCommand, UpdateCommand } from '@aws-sdk/lib-dynamodb';
+import * as v from 'valibot';
+import { check, fields, text, wholeNumber, withMethod } from '../../base/validate.js';
+import type { Change, Item, ItemKey, Page, Store, WriteResult } from '../contract.js';
+import { toUpdate } from './expressions.js';
+import { asFinal, explain, isNamed, isThrottle } from './failures.js';
+import { decodeItem, encodeKey, PARTITION_KEY, SORT_KEY, unmarshalItem } from './format.js';
+
+export interface DynamoStoreOptions {
+  readonly tableName: string;
+  /** Default: a new client, configured by the environment. */
+  readonly client?: DynamoDBClient;
+  /** The deadline for all the calls of one decision. An instance's first gets 1500 ms more. Default 500. */
+  readonly timeoutMs?: number;
+}
+
+const CONDITION_FAILED = 'ConditionalCheckFailedException';
+
+const optionsSchema = fields({
+  tableName: text("give the table's name; LimiterTable.connect() puts it in LIMITER_TABLE_NAME"),
+  client: v.optional(withMethod<DynamoDBClient>('send', 'give a DynamoDBClient')),
+  timeoutMs: v.optional(wholeNumber(1, 900_000)),
+});
+
+export function dynamoStore(options: DynamoStoreOptions): Store {
+  const { tableName, client = new DynamoDBClient({}), timeoutMs } = check(optionsSchema, options, 'INVALID_OPTIONS');
+  // from() overwrites the client's marshalling options, which the caller may be relying on.
+  const { translateConfig } = (client as unknown as DynamoDBDocumentClient).config;
+  const documents = DynamoDBDocumentClient.from(client, translateConfig);
+
+  const explained = (error: unknown): never => {
+    throw explain(error, tableName);
+  };
+
+  /** Runs inside the SDK's retry loop. Its back-off would outlast the deadline and make a throttle look like a hang. */
+  function stopRetryOn(isFinal: (error: unknown) => boolean) {
+    return <Args, Result>(next: (args: Args) => Promise<Result>) =>
+      (args: Args): Promise<Result> =>
+        next(args).catch((error: unknown) => {
+          throw isFinal(error) ? asFinal(error, tableName) : error;
+        });
+  }
+  const insideRetries = { step: 'finalizeRequest', priority: 'low' } as const;
+
+  async function read(key: ItemKey, abortSignal?: AbortSignal): Promise<Item> {
+    const command = new GetCommand({ TableName: tableName, Key: encodeKey(key), ConsistentRead: true });
+    command.middlewareStack.add(stopRetryOn(isThrottle), insideRetries);
+    return decodeItem((await documents.send(command, { abortSignal }).catch(explained)).Item);
+  }
+
+  async function write(key: ItemKey, change: Change, abortSignal?: AbortSignal): Promise<WriteResult> {
+    const command = new UpdateCommand({
+      TableName: tableName,
+      Key: encodeKey(key),
+      ...toUpdate(change),
+      ReturnValues: 'ALL_NEW',
+      ReturnValuesOnConditionCheckFailure: 'ALL_OLD',
+    });
+    // A refund that is sent twice would under-count.
+    const isFinal = change.kind === 'adjust' ? (error: unknown) => !isNamed(error, CONDITION_FAILED) : isThrottle;
+    command.middlewareStack.add(stopRetryOn(isFinal), insideRetries);
+    try {
+      return { applied: true, item: decodeItem((await documents.send(command, { abortSignal })).Attributes) };
+    } catch (error) {
+      if (!isNamed(error, CONDITION_FAILED)) return explained(error);
+      const old = (error as ConditionalCheckFailedException).Item;
+      // Emulators leave the item out, and so does DynamoDB when there is none.
+      return { applied: false, item: old ? decodeItem(unmarshalItem(old)) : await read(key, abortSignal) };
+    }
+  }
+
+  async function list(partition: string, after?: string, abortSignal?: AbortSignal): Promise<Page> {
+    const command = new QueryCommand({
+      TableName: tableName,
+      KeyConditionExpression: `${PARTITION_KEY} = :partition`,
+      ExpressionAttributeValues: { ':partition': partition },
+      ExclusiveStartKey: after === undefined ? undefined : encodeKey({ partition, sort: after }),
+      ConsistentRead: true,
+    });
+    const { Items = [], LastEvaluatedKey } = await documents.send(command, { abortSignal }).catch(explained);
+    const items = Items.map((attributes) => ({ sort: String(attributes[SORT_KEY]), item: decodeItem(attributes) }));
+    return { items, next: LastEvaluatedKey?.[SORT_KEY] };
+  }
+
+  async function remove(key: ItemKey, abortSignal?: AbortSignal): Promise<void> {
+    const command = new DeleteCommand({ TableName: tableName, Key: encodeKey(key) });
+    await documents.send(command, { abortSignal }).catch(explained);
+  }
+
+  return { timeoutMs, read, write, list, remove };
+}

@@ -1,0 +1,62 @@
+import { BlockList } from 'node:net';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { clientOf, inRanges, parseAddress, parseRange, parseRanges } from '../../src/identity/address.js';
+
+const client = (text, prefix = 56) => clientOf(parseAddress(text), prefix);
+const groups = fc.array(fc.oneof(fc.constant(0), fc.nat(0xffff)), { minLength: 7, maxLength: 7 });
+const ipv6 = groups.map((rest) => [0x2001, ...rest]);
+const spell = (parts, width = 0) => parts.map((part) => part.toString(16).padStart(width, '0')).join(':');
+
+test('every spelling of an IPv4 address is that address', () => {
+  const property = fc.property(fc.ipV4(), fc.nat(65_535), (ip, port) => {
+    const [a, b, c, d] = ip.split('.').map(Number);
+    const hex = spell([a * 256 + b, c * 256 + d]);
+    const spellings = [` ${ip} `, `${ip}:${port}`, `::ffff:${ip}`, `[::FFFF:${hex}]:${port}`, `64:ff9b::${hex}`];
+    expect(spellings.map((text) => client(text))).toEqual(spellings.map(() => ip));
+  });
+  fc.assert(property, { seed: 4 });
+});
+
+test('every spelling of an IPv6 address is one client', () => {
+  const property = fc.property(ipv6, fc.nat(65_535), (parts, port) => {
+    const bracketed = new URL(`http://[${spell(parts)}]`).hostname;
+    const spellings = [spell(parts, 4).toUpperCase(), bracketed, `${bracketed}:${port}`, `${spell(parts)}%eth0`];
+    expect(new Set(spellings.map((text) => client(text, 128)))).toEqual(new Set([client(spell(parts), 128)]));
+  });
+  fc.assert(property, { seed: 5 });
+});
+
+test('two IPv6 addresses are one client exactly when they share the prefix', () => {
+  const bit = fc.integer({ min: 16, max: 127 });
+  const property = fc.property(ipv6, bit, bit, (parts, flipped, prefix) => {
+    const other = parts.with(flipped >> 4, parts[flipped >> 4] ^ (0x8000 >> (flipped & 15)));
+    expect(client(spell(parts), prefix) === client(spell(other), prefix)).toBe(flipped >= prefix);
+  });
+  fc.assert(property, { seed: 6, numRuns: 500 });
+});
+
+test("ranges match as Node's own BlockList does", () => {
+  const property = fc.property(fc.ipV4(), fc.ipV4(), fc.oneof(fc.nat(3), fc.nat(32)), (network, ip, bits) => {
+    const list = new BlockList();
+    list.addSubnet(network, bits);
+    expect(inRanges(parseAddress(ip), parseRanges([`${network}/${bits}`]))).toBe(list.check(ip));
+  });
+  fc.assert(property, { seed: 7, numRuns: 500 });
+});
+
+test('no text makes the parsers throw', () => {
+  const text = fc.string({ unit: fc.constantFrom(...'0189af:.[]%/ x', '::', '::ffff:', '1.2.3.4') });
+  const property = fc.property(text, (input) => {
+    expect(() => inRanges(parseAddress(input), parseRanges([input, '::/0']))).not.toThrow();
+  });
+  fc.assert(property, { seed: 8, numRuns: 3000 });
+});
+
+test.each([undefined, 7, '', '7', '1.2.3', '1.2.3.256', 'unknown', '1.2.3.4, 5.6.7.8'])('%j is no address', (input) => {
+  expect(parseAddress(input)).toBeUndefined();
+});
+
+test.each(['10.0.0.0/33', '10.0.0/8', '10.0.0.1:80', '::/129', '10.0.0.0/'])('%j is no range', (input) => {
+  expect(parseRange(input)).toBeUndefined();
+});

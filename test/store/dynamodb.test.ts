@@ -1,0 +1,123 @@
+import { DynamoDBClient, ProvisionedThroughputExceededException } from '@aws-sdk/client-dynamodb';
+import { DynamoDBDocumentClient, UpdateCommand } from '@aws-sdk/lib-dynamodb';
+import { mockClient } from 'aws-sdk-client-mock';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { dynamoStore } from '../../src/store/dynamodb/index.js';
+import { useDynamo } from '../support/dynamo.js';
+import { ALICE, attempt, countAllowed, createWorld, fail, inParallel, inTurn, times } from '../support/world.js';
+
+const dynamo = useDynamo();
+const actionsOf = async (work) => (await dynamo.proxy.callsOf(work)).map(({ action }) => action);
+
+describe.each([
+  ['returns', () => dynamo.store()],
+  ['omits', () => dynamo.store({ endpoint: dynamo.engine.url })],
+])('8 instances, on an engine that %s the old item', (_, newStore) => {
+  test('200 parallel wrong guesses reach the check 5 times, on a fresh key and on a just-expired one', async () => {
+    const world = createWorld(newStore);
+    const instances = times(8, () => world.lockout());
+    const burst = () => inParallel(200, (index) => attempt(instances[index % 8], 'failure'));
+    expect(countAllowed(await burst())).toBe(5);
+    world.pass(301);
+    expect(countAllowed(await burst())).toBe(5);
+    expect(world.eventsOf('locked')).toHaveLength(2);
+    expect(world.eventsOf('degraded')).toEqual([]);
+  });
+
+  test('20 parallel right passwords leave no lock, and none waits over 2 s', async () => {
+    const world = createWorld(newStore);
+    const instances = times(8, () => world.lockout());
+    const results = await inParallel(20, (index) => attempt(instances[index % 8], 'success'));
+    expect(countAllowed(results)).toBeGreaterThanOrEqual(5);
+    expect(Math.max(...results.map((result) => result.retryAfterSeconds ?? 0))).toBeLessThanOrEqual(2);
+    expect(countAllowed(await fail(instances[0], 6))).toBe(5);
+  });
+});
+
+describe('on the wire', () => {
+  test('a wrong password is 1 request, the one that locks 2, and a locked one at most 1', async () => {
+    const world = createWorld(dynamo.store);
+    const costs = await inTurn(7, async () => (await actionsOf(() => attempt(world.lockout(), 'failure'))).length);
+    expect(costs).toEqual([1, 1, 1, 1, 2, 1, 1]);
+  });
+
+  test('a right password is 2 item updates, so no table is created or described', async () => {
+    const lockout = createWorld(dynamo.store).lockout();
+    expect(await actionsOf(() => attempt(lockout, 'success'))).toEqual(['UpdateItem', 'UpdateItem']);
+  });
+
+  test('100 tries on a locked key cost a warm instance one read every 2 s', async () => {
+    const world = createWorld(dynamo.store);
+    const lockout = world.lockout();
+    await fail(lockout, 5);
+    expect(await actionsOf(() => fail(lockout, 100))).toEqual([]);
+    world.pass(2);
+    expect(await actionsOf(() => fail(lockout, 100))).toEqual(['GetItem']);
+  });
+
+  test('the first write sets a TTL in seconds, just past the window', async () => {
+    await attempt(createWorld(dynamo.store).lockout(), 'failure');
+    expect(await dynamo.items()).toMatchObject([{ expiresAt: 1_700_000_301 }]);
+  });
+
+  test('an item that expired a second ago, and lingers, starts afresh', async () => {
+    const world = createWorld(dynamo.store);
+    await fail(world.lockout(), 5);
+    world.nowMs = ((await dynamo.items())[0].expiresAt + 1) * 1000;
+    expect(await attempt(world.lockout(), 'failure')).toEqual({ allowed: true, attemptsRemaining: 4 });
+  });
+
+  test('no name or address reaches the table or the events', async () => {
+    const world = createWorld(dynamo.store);
+    const rules = { pair: { by: 'resource+ip' }, address: { by: 'ip' }, account: { by: 'resource' } };
+    await fail(world.lockout({ rules }), 6);
+    await world.limiter().take(ALICE.resource);
+    await world.limiter().take({ ip: ALICE.ip });
+    expect(await dynamo.items()).toHaveLength(5);
+    expect(JSON.stringify([dynamo.proxy.calls, world.events])).not.toMatch(/alice|203\.0\.113/);
+  });
+});
+
+describe('errors', () => {
+  const firstOutage = async (store) => {
+    const world = createWorld(() => store);
+    await attempt(world.lockout(), 'failure');
+    return world.eventsOf('degraded')[0];
+  };
+
+  test('a missing table says so, with the remedy', async () => {
+    expect(await firstOutage(dynamo.store({ tableName: 'absent' }))).toMatchObject({
+      level: 'error',
+      message: expect.stringMatching(/^TABLE_NOT_FOUND: table absent .*LimiterTable/),
+    });
+  });
+
+  test('denied access says so, with the remedy', async () => {
+    dynamo.proxy.fault = 'accessDenied';
+    expect((await firstOutage(dynamo.store())).message).toMatch(/^ACCESS_DENIED: .*grant dynamodb:UpdateItem/);
+  });
+
+  test.each([
+    ['TableWriteKeyRangeThroughputExceeded', { allowed: false, reason: 'busy' }],
+    ['TableWriteProvisionedThroughputExceeded', { allowed: true }],
+  ])("a provisioned table's throttle for %s", async (reason, expected) => {
+    const documents = mockClient(DynamoDBDocumentClient);
+    onTestFinished(() => documents.restore());
+    const error = new ProvisionedThroughputExceededException({ message: '', ThrottlingReasons: [{ reason }] });
+    documents.on(UpdateCommand).rejects(error);
+    expect(await createWorld(dynamo.store).lockout().begin(ALICE)).toMatchObject(expected);
+  });
+
+  test('bad options are refused at construction', () => {
+    expect(() => dynamoStore({ tableName: undefined })).toThrow(/tableName is missing; .*LIMITER_TABLE_NAME/);
+    expect(() => dynamoStore({ tableName: 't', timeout: 5 })).toThrow(/timeout is not known; .*timeoutMs/);
+  });
+});
+
+test("a shared client keeps its owner's marshalling options", async () => {
+  const client = new DynamoDBClient({ endpoint: dynamo.proxy.url });
+  const theirs = DynamoDBDocumentClient.from(client, { unmarshallOptions: { wrapNumbers: true } });
+  const results = await fail(createWorld(() => dynamo.store({ client })).lockout(), 6);
+  expect(results.at(-1)).toMatchObject({ reason: 'locked', retryAfterSeconds: 300 });
+  expect(theirs.config.translateConfig.unmarshallOptions.wrapNumbers).toBe(true);
+});

@@ -1,0 +1,60 @@
+// What users have stored must open in every later release. Never edit a fixture: add one for a new format.
+import { PutItemCommand } from '@aws-sdk/client-dynamodb';
+import { beforeEach, expect, test } from 'vitest';
+import { accountsTable, accountsTableDefinition } from '../../src/app/api/accounts.js';
+import { checkAgainst } from '../../src/app/api/credentials.js';
+import { verifySession } from '../../src/app/api/sessions.js';
+import { createTable } from '../../src/app/local/aws.js';
+import { livePolicy } from '../../src/index.js';
+import v1 from '../fixtures/format-v1.json' with { type: 'json' };
+import { useDynamo } from '../support/dynamo.js';
+import { ALICE, attempt, createWorld, fail } from '../support/world.js';
+
+const dynamo = useDynamo();
+const { secret, rules } = v1;
+const BOB = { resource: 'bob', ip: '2001:db8::2' };
+const load = (TableName, items) =>
+  Promise.all(items.map((Item) => dynamo.client.send(new PutItemCommand({ TableName, Item }))));
+
+let world;
+beforeEach(async () => {
+  await load(dynamo.tableName, v1.tables.limiter);
+  world = Object.assign(createWorld(dynamo.store), { nowMs: v1.nowMs });
+});
+
+test('locks, strikes, failures and device tokens', async () => {
+  const lockout = world.lockout({ secret, rules, trustDevices: true });
+  const { counters } = await lockout.inspect(ALICE);
+  expect(counters.map(({ rule, failures }) => `${rule} ${failures}`)).toEqual([
+    'account 10',
+    'device 2',
+    'pair 5',
+    'address 10',
+  ]);
+  expect(await lockout.begin(ALICE)).toMatchObject({ reason: 'locked', retryAfterSeconds: 840 });
+  expect((await attempt(lockout, 'failure', { ...ALICE, device: v1.device })).attemptsRemaining).toBe(2);
+  expect((await attempt(lockout, 'failure', BOB)).attemptsRemaining).toBe(1);
+  world.pass(840);
+  expect((await fail(lockout, 5)).at(-1).retryAfterSeconds).toBe(900);
+});
+
+test('rate counts', async () => {
+  const limiter = world.limiter({ secret });
+  expect((await limiter.take('tenant')).remaining).toBe(69);
+  expect((await limiter.take({ ip: ALICE.ip })).remaining).toBe(94);
+});
+
+test('the policy', async () => {
+  const options = { secret, policy: livePolicy() };
+  expect((await world.limiter(options).take('new')).limit).toBe(50);
+  expect((await world.limiter(options).take({ ip: '192.0.2.1' })).reason).toBe('denied');
+  expect((await attempt(world.lockout({ ...options, rules }), 'failure', BOB)).attemptsRemaining).toBe(0);
+});
+
+test('accounts and sessions', async () => {
+  await createTable(dynamo.client, accountsTableDefinition('accounts'));
+  await load('accounts', v1.tables.accounts);
+  const check = checkAgainst(accountsTable('accounts', dynamo.client));
+  expect([await check('alice@example.org', 'café au lait'), await check('bob', 'bob')]).toEqual(['valid', 'disabled']);
+  expect(await verifySession(secret, v1.session, v1.nowMs)).toBe('alice@example.org');
+});
