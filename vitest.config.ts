@@ -15,6 +15,8 @@ export default defineConfig({
           globalSetup: ['test/support/build.ts'],
         },
       },
+      // The one project that may leave loopback, and only for the engine that DYNAMODB_TEST_URL names.
+      { test: { ...shared, name: 'own-engine', setupFiles: [], include: ['test/store/own-engine.ts'] } },
       { test: { ...shared, name: 'browser', include: ['test/browser/*.test.ts'] } },
     ],
   },

@@ -4,7 +4,7 @@ import { Grant, type IGrantable } from 'aws-cdk-lib/aws-iam';
 import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
 import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { Construct } from 'constructs';
-import { COUNTER_PREFIX } from '../src/identity/keyring.js';
+import { COUNTER_PREFIX } from '../src/identity/keys.js';
 import { PARTITION_KEY, SORT_KEY, TTL_ATTRIBUTE } from '../src/store/dynamodb/format.js';
 
 export interface LimiterTableProps {

@@ -11,11 +11,12 @@ import {
 import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
 import { Construct } from 'constructs';
 import * as v from 'valibot';
-import { toMs, toWaitSeconds } from '../src/base/duration.js';
+import { toWaitSeconds } from '../src/base/duration.js';
 import { check, fields, label, must, text, withMethod } from '../src/base/validate.js';
 import { type AddressSource, addressReader } from '../src/http/client-address.js';
 import { refusalProblem } from '../src/http/problem.js';
-import { type QuotaOptions, quotaFields } from '../src/rate/quota.js';
+import { overrideQuota, type QuotaOptions, quotaFields, toQuota } from '../src/rate/quota.js';
+import { longestWaitMs } from '../src/rate/slices.js';
 import type { LimiterTable } from './limiter-table.js';
 import { nodeFunction } from './node-function.js';
 import { ProblemResponse } from './problem-response.js';
@@ -77,7 +78,7 @@ export class RateLimitAuthorizer extends RequestAuthorizer {
     });
     this.function = handler;
     this.#api = api;
-    this.#longestWaitMs = toMs(props.window) * (1 + 1 / props.limit);
+    this.#longestWaitMs = longestWaitMs(toQuota(overrideQuota(props.name, props, {})));
     this.#answerDenialsWith429(corsOrigin);
   }
 

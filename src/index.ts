@@ -23,7 +23,6 @@ export type { CounterStatus, Inspection, Target, Unlocked } from './lockout/oper
 export type { Outcome, Settlement } from './lockout/reservation.js';
 export type { RuleOptions } from './lockout/rules.js';
 export { type LivePolicy, livePolicy } from './policy/live.js';
-export type { RateDecision } from './rate/charge.js';
 export {
   createRateLimiter,
   type RateKey,
@@ -31,5 +30,7 @@ export {
   type RateLimiterOptions,
   type TakeOptions,
 } from './rate/rate-limiter.js';
+export type { RateDecision } from './rate/status.js';
+export { applyChange } from './store/changes.js';
 export type { Change, Item, ItemKey, Page, Store, WriteResult } from './store/contract.js';
 export { memoryStore } from './store/memory.js';

@@ -1,9 +1,9 @@
 import * as v from 'valibot';
-import { LimiterError, messageOf } from '../base/errors.js';
+import { causedBy, detailOf } from '../base/errors.js';
+import { withTimeout } from '../base/timeout.js';
 import { check, fields, isRecord, must, text, wholeNumber } from '../base/validate.js';
 import { parseAddress } from '../identity/address.js';
-import type { Secret } from '../limiter/options.js';
-import { Deadline } from '../store/resilient/deadline.js';
+import type { Secret } from '../identity/keys.js';
 
 /** False for a wrong, spent or foreign answer. Throws when the provider could not say. */
 export type CaptchaVerifier = (answer: string, ip?: string) => Promise<boolean>;
@@ -39,11 +39,23 @@ const captchaFields = {
   timeoutMs: v.optional(wholeNumber(1, 60_000)),
 };
 
+/**
+ * Verifies the answers of Cloudflare Turnstile.
+ *
+ * @example
+ * const verifier = turnstile({ secret: turnstileKey, hostname: 'login.example.com' });
+ */
 export function turnstile(options: CaptchaOptions): CaptchaVerifier {
   check(fields(captchaFields), options, 'INVALID_OPTIONS');
   return siteVerifier(options, 'https://challenges.cloudflare.com/turnstile/v0/siteverify', 0);
 }
 
+/**
+ * Verifies the answers of Google reCAPTCHA, v2 or v3.
+ *
+ * @example
+ * const verifier = recaptcha({ secret: recaptchaKey, hostname: 'login.example.com' });
+ */
 export function recaptcha(options: RecaptchaOptions): CaptchaVerifier {
   const minScore = v.optional(must((value) => Number(value) >= 0 && Number(value) <= 1, 'give a number from 0 to 1'));
   check(fields({ ...captchaFields, minScore }), options, 'INVALID_OPTIONS');
@@ -71,12 +83,10 @@ function siteVerifier(options: CaptchaOptions, defaultEndpoint: string, minScore
 
   return async (answer, ip) => {
     if (answer === '' || answer.length > MAX_ANSWER_LENGTH) return false;
-    const { success, hostname, score } = await new Deadline(timeoutMs, 'it')
-      .run((signal) => ask(answer, ip, signal))
-      .catch((error: unknown) => {
-        const cause = error instanceof LimiterError ? error.detail : messageOf(error);
-        throw new LimiterError('CAPTCHA_UNAVAILABLE', `the CAPTCHA provider gave no verdict: ${cause}`);
-      });
+    const asking = withTimeout('it', timeoutMs, (signal) => ask(answer, ip, signal));
+    const { success, hostname, score } = await asking.catch((error: unknown) => {
+      throw causedBy(error, 'CAPTCHA_UNAVAILABLE', `the CAPTCHA provider gave no verdict: ${detailOf(error)}`);
+    });
     const scoresWell = typeof score !== 'number' || score >= minScore;
     return success === true && hostnames.includes(String(hostname).toLowerCase()) && scoresWell;
   };

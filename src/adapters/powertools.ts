@@ -13,7 +13,12 @@ export interface PowertoolsOptions {
 
 const optionsSchema = fields({ logger: withMethod('warn', 'give a Powertools Logger'), service: label });
 
-/** An `onEvent` that logs each event and publishes its metrics at once, so there is nothing to flush. */
+/**
+ * An `onEvent` that logs each event and publishes its metrics at once, so there is nothing to flush.
+ *
+ * @example
+ * const onEvent = powertoolsEvents({ logger: new Logger(), service: 'shop' });
+ */
 export function powertoolsEvents(options: PowertoolsOptions): (event: LimiterEvent) => void {
   check(optionsSchema, options, 'INVALID_OPTIONS');
   const { logger, service } = options;

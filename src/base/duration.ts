@@ -31,3 +31,8 @@ export const duration: Schema<Duration> = must(isDuration, DURATION_REMEDY);
 export function toWaitSeconds(ms: number): number {
   return Math.max(1, Math.ceil(ms / 1000));
 }
+
+/** Whether `thenMs` is less than `spanMs` away, in either direction, because a clock can be set back. */
+export function isWithin(spanMs: number, thenMs: number | undefined, nowMs: number): boolean {
+  return thenMs !== undefined && Math.abs(nowMs - thenMs) < spanMs;
+}

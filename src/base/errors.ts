@@ -26,8 +26,9 @@ export class LimiterError extends Error {
     readonly detail: string,
     /** Where the first bad value sits, for errors in options and policies. */
     readonly path: readonly string[] = [],
+    options?: { readonly cause?: unknown },
   ) {
-    super(`${code}: ${detail}`);
+    super(`${code}: ${detail}`, options);
   }
 }
 
@@ -38,5 +39,14 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is Limiter
 export function messageOf(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
   // A refused connection arrives as an AggregateError with a code and no message.
-  return error.message || String((error as { code?: unknown }).code ?? error.name);
+  return error.message || String('code' in error ? error.code : error.name);
+}
+
+/** An error that explains another, which it keeps as its `cause`. */
+export function causedBy(cause: unknown, code: ErrorCode, detail: string): LimiterError {
+  return new LimiterError(code, detail, [], { cause });
+}
+
+export function detailOf(error: unknown): string {
+  return error instanceof LimiterError ? error.detail : messageOf(error);
 }

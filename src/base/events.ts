@@ -1,5 +1,7 @@
 import type { Reason } from './refusal.js';
 
+export type OnStoreError = 'fallback' | 'allow' | 'deny';
+
 /** Keyed hashes, never names or addresses. Absent while the secret cannot be fetched. */
 export interface Hashes {
   /** The resource, or a rate limiter's key. */
@@ -33,7 +35,7 @@ interface Details {
   /** A rule in shadow or challenge mode reached its threshold. */
   tripped: Tripped;
   succeeded: Hashes & { readonly earlierFailures: number };
-  degraded: Trouble & { readonly onStoreError: 'fallback' | 'allow' | 'deny' };
+  degraded: Trouble & { readonly onStoreError: OnStoreError };
   recovered: Trouble;
   contended: Trouble;
   'cleanup-failed': Trouble;

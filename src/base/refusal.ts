@@ -33,6 +33,6 @@ export function refusal(reason: Reason, rule: string, waitMs: number = USUAL_WAI
 }
 
 /** Of several refusals, only the longest wait is true. */
-export function longest<R extends Refusal>(refusals: readonly R[]): R | undefined {
-  return refusals.toSorted((a, b) => b.retryAfterSeconds - a.retryAfterSeconds)[0];
+export function longest<R extends Refusal>(refusals: readonly (R | undefined)[]): R | undefined {
+  return refusals.filter((one) => one !== undefined).sort((a, b) => b.retryAfterSeconds - a.retryAfterSeconds)[0];
 }

@@ -1,3 +1,4 @@
+import { isWithin } from './duration.js';
 import type { EventBody, Level, LimiterEvent } from './events.js';
 
 const LEVELS: Readonly<Record<EventBody['type'], Level>> = {
@@ -27,7 +28,7 @@ export function logEvent(event: LimiterEvent): void {
 export type Report = (event: EventBody) => boolean;
 
 export function createReporter(limiter: string, onEvent: (event: LimiterEvent) => unknown, now: () => number): Report {
-  const quietUntilMs = new Map<string, number>();
+  const reportedAtMs = new Map<string, number>();
   let hasWarnedOfListener = false;
 
   function warnOfListener(error: unknown): void {
@@ -38,11 +39,11 @@ export function createReporter(limiter: string, onEvent: (event: LimiterEvent) =
   }
 
   return (event) => {
-    // Trouble repeats on every request for as long as it lasts.
+    // Trouble would otherwise be reported on every request for as long as it lasts.
     if ('message' in event) {
       const kind = `${event.type} ${/^[A-Z_]+:/.exec(event.message)}`;
-      if (now() < (quietUntilMs.get(kind) ?? 0)) return false;
-      quietUntilMs.set(kind, now() + REPEAT_TROUBLE_AFTER_MS);
+      if (isWithin(REPEAT_TROUBLE_AFTER_MS, reportedAtMs.get(kind), now())) return false;
+      reportedAtMs.set(kind, now());
     }
     try {
       const result = onEvent({ level: LEVELS[event.type], limiter, ...event });

@@ -20,9 +20,16 @@ export function check<S extends v.GenericSchema>(
 function describe(issue: v.BaseIssue<unknown>, path: readonly string[]): string {
   const subject = path.join('.') || 'the argument';
   if (issue.expected === 'never') return `${subject} is not known; ${issue.message}.`;
-  const isSecret = path.at(-1) === 'secret' && typeof issue.input === 'string';
-  const value = isSecret ? `${String(issue.input).length} characters long` : show(issue.input);
-  return `${subject} is ${value}; ${issue.message}.`;
+  // A string in place of the whole options may be a secret that was passed on its own.
+  const mayBeSecret = path.some((name) => /^secret/.test(name)) || (path.length === 0 && issue.input !== undefined);
+  return `${subject} is ${mayBeSecret ? conceal(issue.input) : show(issue.input)}; ${issue.message}.`;
+}
+
+/** Says what kind of value it is, and nothing of its content. */
+function conceal(value: unknown): string {
+  if (typeof value === 'string') return `${value.length} characters long`;
+  if (Array.isArray(value)) return 'a list';
+  return value === undefined || value === null || isRecord(value) ? show(value) : `a ${typeof value}`;
 }
 
 export function show(value: unknown): string {
@@ -68,7 +75,7 @@ export function wholeNumber(min: number, max: number): Schema<number> {
 }
 
 export function oneOf<const T extends string>(choices: readonly T[]): Schema<T> {
-  return must((value) => choices.includes(value as T), `use one of ${choices.map(show).join(', ')}`);
+  return must((value) => choices.some((choice) => choice === value), `use one of ${choices.map(show).join(', ')}`);
 }
 
 export function callback<T>(remedy: string): Schema<T> {

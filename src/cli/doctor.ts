@@ -1,5 +1,5 @@
 import { DescribeTableCommand, DescribeTimeToLiveCommand } from '@aws-sdk/client-dynamodb';
-import { isUsableSecret } from '../limiter/options.js';
+import { isUsableSecret } from '../identity/keys.js';
 import { explain, isNamed } from '../store/dynamodb/failures.js';
 import { PARTITION_KEY, SORT_KEY, TTL_ATTRIBUTE } from '../store/dynamodb/format.js';
 import type { Deployment } from './deployment.js';

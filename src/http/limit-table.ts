@@ -17,7 +17,7 @@ export type ChooseLimiters = (event: unknown, caller: string | undefined) => rea
 
 const REMEDY = 'give a result of createRateLimiter(), a list of them, { routes, default } or { callers, default }';
 
-const isLimiter = (value: unknown): value is RateLimiter => isRecord(value) && typeof value.prepare === 'function';
+const isLimiter = (value: unknown): value is RateLimiter => isRecord(value) && typeof value.take === 'function';
 
 export function compileLimits(limits: Limits, path: readonly string[] = ['limits']): ChooseLimiters {
   const given: unknown = limits;

@@ -3,6 +3,9 @@ import ipaddr from 'ipaddr.js';
 export type Address = ipaddr.IPv4 | ipaddr.IPv6;
 export type Range = readonly [Address, number];
 
+/** All clients whose address cannot be read count as this one. */
+export const UNKNOWN_CLIENT = 'unknown';
+
 // Mapped and NAT64 addresses share one IPv6 prefix, which would make all of IPv4 a single client.
 const IPV4_WRAPPERS = [
   new ipaddr.IPv6([0, 0, 0, 0, 0, 0xffff, 0, 0]),

@@ -11,6 +11,9 @@ export function isLongerThan(value: string, max: number): boolean {
 /**
  * The one spelling of a name that a lockout counts under. Look accounts up with it too: a spelling that
  * your lookup accepts and this function keeps apart would get a counter of its own.
+ *
+ * @example
+ * normalizeResource(' Alice@Example.org'); // 'alice@example.org'
  */
 export function normalizeResource(resource: unknown, options: { readonly caseSensitive?: boolean } = {}): string {
   // The value itself stays out of these messages: it may be a password typed into the wrong field.

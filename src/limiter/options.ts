@@ -1,10 +1,9 @@
 import * as v from 'valibot';
-import type { LimiterEvent } from '../base/events.js';
-import { callback, label, must, oneOf, type Schema, wholeNumber, withMethod } from '../base/validate.js';
-import type { LivePolicy } from '../policy/live.js';
+import type { LimiterEvent, OnStoreError } from '../base/events.js';
+import { callback, label, must, oneOf, wholeNumber, withMethod } from '../base/validate.js';
+import { isUsableSecret, type Secret } from '../identity/keys.js';
+import type { LivePolicy, PolicyReader } from '../policy/live.js';
 import type { Store } from '../store/contract.js';
-
-export type Secret = string | (() => Promise<string>);
 
 export interface LimiterOptions {
   /** Keeps this limiter's counters apart from others in the same table. */
@@ -17,27 +16,26 @@ export interface LimiterOptions {
   /** Default: one JSON log line for each event above the debug level. */
   readonly onEvent?: (event: LimiterEvent) => void;
   /** What decides while the store is down. Default `'fallback'`: this instance's memory. */
-  readonly onStoreError?: 'fallback' | 'allow' | 'deny';
+  readonly onStoreError?: OnStoreError;
   /** IPv6 addresses that share this many leading bits are one client. Default 56. */
   readonly ipv6Prefix?: number;
   /** Lets operators override thresholds without a deploy. Default: none. */
   readonly policy?: LivePolicy;
 }
 
-export function isUsableSecret(value: unknown): value is string {
-  return typeof value === 'string' && value.length >= 32;
-}
-
-export const limiterFields: { readonly [Name in keyof LimiterOptions]-?: Schema<LimiterOptions[Name]> } = {
+export const limiterFields = {
   name: label,
-  store: withMethod('write', 'give dynamoStore({ tableName }) or memoryStore()'),
-  secret: must(
+  store: withMethod<Store>('write', 'give dynamoStore({ tableName }) or memoryStore()'),
+  secret: must<Secret>(
     (value) => isUsableSecret(value) || typeof value === 'function',
     'give a random string of at least 32 characters, or an async function that fetches one',
   ),
   now: v.optional(callback<() => number>('give a function that returns epoch milliseconds')),
-  onEvent: v.optional(callback<() => void>('give a function that takes an event')),
+  onEvent: v.optional(callback<(event: LimiterEvent) => void>('give a function that takes an event')),
   onStoreError: v.optional(oneOf(['fallback', 'allow', 'deny'])),
   ipv6Prefix: v.optional(wholeNumber(1, 128)),
-  policy: v.optional(withMethod<LivePolicy>('refresh', 'give livePolicy()')),
-};
+  policy: v.optional(withMethod<PolicyReader>('follow', 'give livePolicy()')),
+} satisfies Record<keyof LimiterOptions, unknown>;
+
+/** The options after checking. */
+export type CheckedOptions = Omit<LimiterOptions, 'policy'> & { readonly policy?: PolicyReader };

@@ -1,6 +1,6 @@
 import { randomBytes, timingSafeEqual } from 'node:crypto';
 import { DAY_MS } from '../base/duration.js';
-import type { Keyring } from '../identity/keyring.js';
+import type { Keys } from '../identity/keys.js';
 import { DEVICE_RULE, type Rule, toRule } from './rules.js';
 
 export const DEVICE_LIFETIME_MS = 30 * DAY_MS;
@@ -8,18 +8,18 @@ export const DEVICE_LIFETIME_MS = 30 * DAY_MS;
 const TOKEN = /^v1\.([\da-z]{1,11})\.([\w-]{16})\.([\w-]{22})$/;
 
 /** The resource is signed but not carried, so a token does not say whose it is. */
-export function issueDevice(keyring: Keyring, resource: string, nowMs: number): string {
+export function issueDevice(keys: Keys, resource: string, nowMs: number): string {
   const expiry = (nowMs + DEVICE_LIFETIME_MS).toString(36);
   const id = randomBytes(12).toString('base64url');
-  return `v1.${expiry}.${id}.${keyring.signDevice([resource, expiry, id])}`;
+  return `v1.${expiry}.${id}.${keys.sign('device', [resource, expiry, id])}`;
 }
 
 /** The device's id, or nothing for a token that is forged, expired or another resource's. */
-export function verifyDevice(keyring: Keyring, resource: string, token: unknown, nowMs: number): string | undefined {
+export function verifyDevice(keys: Keys, resource: string, token: unknown, nowMs: number): string | undefined {
   const [, expiry, id, signature] = (typeof token === 'string' && TOKEN.exec(token)) || [];
   if (!expiry || !id || !signature || nowMs >= Number.parseInt(expiry, 36)) return undefined;
-  const expected = keyring.signDevice([resource, expiry, id]);
-  return timingSafeEqual(Buffer.from(signature), Buffer.from(expected)) ? id : undefined;
+  const expected = keys.sign('device', [resource, expiry, id]);
+  return expected && timingSafeEqual(Buffer.from(signature), Buffer.from(expected)) ? id : undefined;
 }
 
 /**

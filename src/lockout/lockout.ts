@@ -3,16 +3,27 @@ import { messageOf } from '../base/errors.js';
 import type { Hashes } from '../base/events.js';
 import { type Refusal, refusal } from '../base/refusal.js';
 import { check, fields, flag } from '../base/validate.js';
-import { type Address, inRanges, parseAddress } from '../identity/address.js';
+import { parseAddress, UNKNOWN_CLIENT } from '../identity/address.js';
+import type { Subject } from '../identity/keys.js';
 import { normalizeResource } from '../identity/resource.js';
 import { type LimiterOptions, limiterFields } from '../limiter/options.js';
-import { followPolicy } from '../policy/live.js';
-import { Decision } from '../store/resilient/decision.js';
-import { Engine, UNKNOWN_CLIENT } from '../store/resilient/engine.js';
+import { reportDecision, setUp } from '../limiter/set-up.js';
+import type { RuleCounter } from './counting.js';
 import { deviceRule, issueDevice, verifyDevice } from './devices.js';
-import { type Inspection, inspect, type Target, type Unlocked, unlock } from './operate.js';
-import { type Claimant, type Outcome, Reservation, type Settlement } from './reservation.js';
-import { checkRules, DEFAULT_RULES, overrideRules, type RuleSet, toRules } from './rules.js';
+import { markOf } from './marks.js';
+import { type Inspection, operator, type Target, type Unlocked } from './operate.js';
+import { type Outcome, Reservation, reportLock, type Settlement } from './reservation.js';
+import { restoreFailures } from './restore.js';
+import {
+  checkRules,
+  DEFAULT_RULES,
+  overrideRules,
+  type Rule,
+  type RuleSet,
+  rulesForStranger,
+  toRules,
+} from './rules.js';
+import { newToken } from './tokens.js';
 
 export interface LockoutOptions extends LimiterOptions {
   /** Default: five failures in five minutes lock a resource and address for five minutes. */
@@ -60,38 +71,37 @@ const optionsSchema = fields({
   caseSensitive: v.optional(flag),
 });
 
+/**
+ * Counts failed attempts at a secret, and locks whoever makes too many.
+ *
+ * @example
+ * const lockout = createLockout({ name: 'login', store, secret });
+ * const attempt = await lockout.begin({ resource: username, ip });
+ * if (attempt.allowed) await attempt.settle((await passwordIsRight()) ? 'success' : 'failure');
+ */
 export function createLockout(options: LockoutOptions): Lockout {
-  const { name, trustDevices, caseSensitive } = check(optionsSchema, options, 'INVALID_OPTIONS');
-  const codedRules = checkRules(options.rules ?? DEFAULT_RULES, ['rules']);
-  const engine = new Engine(options);
-  const inForce = followPolicy(name, engine, (overrides) => toRules(overrideRules(name, codedRules, overrides)));
-  const operator = { engine, caseSensitive, inForce };
+  const checked = check(optionsSchema, options, 'INVALID_OPTIONS');
+  const { name, store, trustDevices, caseSensitive } = checked;
+  const coded = checkRules(checked.rules ?? DEFAULT_RULES, ['rules']);
+  const { now, report, keys, inForce, forget, openVisit, clientAt } = setUp(checked, (overrides) =>
+    toRules(overrideRules(name, coded, overrides)),
+  );
 
-  function asStranger(resource: string, client: string, address: Address | undefined): Claimant[] {
-    const { limits: rules, allow } = inForce();
-    // Unreadable addresses are all one client, whom an address rule would lock out together.
-    const hasPairRule = rules.some((rule) => rule.by === 'resource+ip' && rule.mode === 'enforce');
-    const skipsAddressRules = inRanges(address, allow) || (client === UNKNOWN_CLIENT && hasPairRule);
-    return rules.flatMap((rule): Claimant | [] => {
-      if (rule.by === 'ip')
-        return skipsAddressRules ? [] : { rule, subject: { kind: 'address', id: client }, client: '' };
-      return { rule, subject: { kind: 'resource', id: resource }, client: rule.by === 'resource' ? '' : client };
-    });
-  }
-
-  function asDevice(resource: string, token: string | undefined): Claimant[] {
-    const { keyring } = engine.secret;
-    const device = trustDevices && keyring && verifyDevice(keyring, resource, token, engine.now());
-    return device
-      ? [{ rule: deviceRule(inForce().limits), subject: { kind: 'resource', id: resource }, client: device }]
-      : [];
+  function counterFor(rule: Rule, subject: Subject, part: string, token: string, hashes: Hashes): RuleCounter {
+    const restore: RuleCounter['restore'] = async (stored, missed) => {
+      const untilMs = await restoreFailures(stored, missed, markOf(keys, subject.hash, 'unlocked').key, rule, now());
+      // A lock that began in this instance's memory was reported then.
+      const isNews = untilMs !== undefined && untilMs > now() && missed.lockedUntilMs === undefined;
+      if (isNews) reportLock(report, rule, untilMs - now(), hashes, rule.mode === 'enforce');
+    };
+    return { ...keys.counter(subject, rule.name, part), rule, token, restore };
   }
 
   async function runChallenge(asked: Refusal, verify: Challenge['verify']): Promise<Refusal | undefined> {
     try {
       return (await verify?.()) === true ? undefined : asked;
     } catch (error) {
-      engine.report({ type: 'captcha-failed', message: messageOf(error) });
+      report({ type: 'captcha-failed', message: messageOf(error) });
       return refusal('unavailable', asked.rule);
     }
   }
@@ -99,51 +109,46 @@ export function createLockout(options: LockoutOptions): Lockout {
   async function begin(request: AttemptRequest): Promise<Attempt | Refusal> {
     const resource = normalizeResource(request.resource, { caseSensitive });
     const address = parseAddress(request.ip);
-    const { verify, always } = request.challenge ?? {};
-    const decision = await Decision.open(engine);
-    const { limits: rules, deny } = inForce();
+    const visit = await openVisit();
+    const { limits: rules, isAllowed, refusalFor } = inForce();
     const needsAddress = rules.some((rule) => rule.by !== 'resource');
-    const client = address || needsAddress ? engine.clientOf(address) : UNKNOWN_CLIENT;
-    const { keyring } = engine.secret;
-    const hashes: Hashes = {
-      key: keyring?.partition({ kind: 'resource', id: resource }),
-      client: keyring?.partition({ kind: 'address', id: client }),
+    const account = keys.subject('resource', resource);
+    const client = keys.subject('address', address || needsAddress ? clientAt(address) : UNKNOWN_CLIENT);
+    const hashes: Hashes = { key: account.hash, client: client.hash };
+    const token = newToken(now());
+
+    const reservationFor = (applying: readonly Rule[], part: string): Reservation => {
+      const counters = applying.map((rule) => {
+        const isWide = rule.by === 'ip' || rule.by === 'resource';
+        return counterFor(rule, rule.by === 'ip' ? client : account, isWide ? '' : part, token, hashes);
+      });
+      return new Reservation(counters, visit, hashes, now, report);
     };
-
-    const reservation = new Reservation(engine, decision, hashes);
-    let refused = inRanges(address, deny) ? refusal('denied', 'deny') : undefined;
-    refused ??= await reservation.take(asDevice(resource, request.device), false);
-    if (!refused && reservation.isEmpty) {
-      refused = await reservation.take(asStranger(resource, client, address), verify !== undefined);
+    const asStranger = (): Reservation =>
+      reservationFor(rulesForStranger(rules, isAllowed(address), address !== undefined), client.name);
+    const device = trustDevices && verifyDevice(keys, resource, request.device, now());
+    let reservation = device ? reservationFor([deviceRule(rules)], device) : asStranger();
+    let refused = refusalFor(address) ?? (await reservation.take());
+    if (reservation.isRevoked) {
+      reservation = asStranger();
+      refused = await reservation.take();
     }
 
-    let refunding = decision;
+    const { verify, always } = request.challenge ?? {};
     const asked = reservation.challenge ?? (always ? refusal('challenge', 'always') : undefined);
-    if (!refused && asked) {
-      refused = await runChallenge(asked, verify);
-      // The provider's time is not the store's.
-      refunding = decision.followUp();
-    }
-    if (refused) await reservation.settle('ignored', refunding);
-    decision.close(hashes, refused);
+    if (!refused && asked) refused = await runChallenge(asked, verify);
+    if (refused) await reservation.cancel();
+    reportDecision(report, visit, hashes, refused);
     if (refused) return refused;
 
-    for (const { rule, reason } of reservation.shadowRefusals) {
-      engine.report({ type: 'would-refuse', rule, reason, ...hashes });
-    }
     let settled: Promise<Settlement> | undefined;
     async function settle(outcome: Outcome): Promise<Settlement> {
-      const result = await reservation.settle(outcome, decision.followUp());
-      const earnsTrust = outcome === 'success' && trustDevices && keyring;
-      return earnsTrust ? { ...result, device: issueDevice(keyring, resource, engine.now()) } : result;
+      const result = await reservation.settle(outcome, visit.followUp());
+      const earnsTrust = outcome === 'success' && trustDevices && keys.secret;
+      return earnsTrust ? { ...result, device: issueDevice(keys, resource, now()) } : result;
     }
     return { allowed: true, settle: (outcome) => (settled ??= settle(outcome)) };
   }
 
-  return {
-    name,
-    begin,
-    inspect: (target) => inspect(operator, target),
-    unlock: (target) => unlock(operator, target),
-  };
+  return { name, begin, ...operator({ store, keys, inForce, now, forget, clientAt, caseSensitive }) };
 }

@@ -1,18 +1,17 @@
 import { toWaitSeconds } from '../base/duration.js';
 import { LimiterError } from '../base/errors.js';
 import type { Hashes } from '../base/events.js';
+import { patiently } from '../base/timeout.js';
 import { show } from '../base/validate.js';
-import { inRanges, parseAddress } from '../identity/address.js';
-import { type Keyring, ruleOfSortKey, type Subject } from '../identity/keyring.js';
+import { parseAddress, UNKNOWN_CLIENT } from '../identity/address.js';
+import { ruleOfSortKey, type Subject } from '../identity/keys.js';
 import { normalizeResource } from '../identity/resource.js';
-import { POLICY_KEY } from '../policy/document.js';
-import type { InForce } from '../policy/live.js';
-import type { Item, ItemKey } from '../store/contract.js';
-import { Deadline } from '../store/resilient/deadline.js';
-import { type Engine, toMirrorId, UNKNOWN_CLIENT } from '../store/resilient/engine.js';
+import type { Parts } from '../limiter/set-up.js';
+import type { Item, ItemKey, Store } from '../store/contract.js';
 import { deviceRule } from './devices.js';
+import { type MarkKind, marking, markOf } from './marks.js';
 import { DEVICE_RULE, type Mode, type Rule, type Scope, toRule } from './rules.js';
-import { carryOver, judge } from './slots.js';
+import { carryOver, judge } from './verdict.js';
 
 /** Either field, or both. */
 export interface Target {
@@ -50,14 +49,13 @@ export interface Unlocked extends Hashes {
 }
 
 export interface Operator {
-  readonly engine: Engine;
-  readonly caseSensitive: boolean | undefined;
-  inForce(): InForce<readonly Rule[]>;
+  inspect(target: Target): Promise<Inspection>;
+  unlock(target: Target): Promise<Unlocked>;
 }
 
-interface Identity {
-  readonly resource?: Subject;
-  readonly address?: Subject;
+interface Needs extends Pick<Parts<readonly Rule[]>, 'keys' | 'inForce' | 'now' | 'forget' | 'clientAt'> {
+  readonly store: Store;
+  readonly caseSensitive: boolean | undefined;
 }
 
 interface Found {
@@ -67,98 +65,88 @@ interface Found {
   readonly isTarget: boolean;
 }
 
-// An operator can wait, and would rather have an error than an answer from memory.
-const patiently = (): Deadline => new Deadline(10_000);
+/** These go straight to the store. An operator would rather have an error than an answer from memory. */
+export function operator({ store, keys, inForce, now, forget, clientAt, caseSensitive }: Needs): Operator {
+  const read = (key: ItemKey): Promise<Item> => patiently((signal) => store.read(key, signal));
 
-export async function inspect(operator: Operator, target: Target): Promise<Inspection> {
-  const { found, hashes, notes } = await search(operator, target);
-  return { ...hashes, counters: statuses(found), notes };
-}
-
-export async function unlock(operator: Operator, target: Target): Promise<Unlocked> {
-  const { store, mirror, localKeyring } = operator.engine;
-  const { found, hashes, notes, identity } = await search(operator, target);
-  const targets = found.filter(({ isTarget }) => isTarget);
-  // In batches: a botnet leaves thousands of counters on one account.
-  for (let start = 0; start < targets.length; start += 25) {
-    const batch = targets.slice(start, start + 25);
-    await Promise.all(batch.map(({ key }) => patiently().run((signal) => store.remove(key, signal))));
-  }
-
-  const { resource, address } = identity;
-  const prefixes =
-    resource && address
-      ? operator.inForce().limits.map(({ name }) => toMirrorId(localKeyring.itemKey(resource, name, address.id)))
-      : subjectsOf(identity).map((subject) => localKeyring.partition(subject));
-  mirror.forget((id) => prefixes.some((prefix) => id.startsWith(prefix)));
-
-  return { ...hashes, cleared: statuses(targets), left: statuses(found.filter(({ isTarget }) => !isTarget)), notes };
-}
-
-async function search(
-  operator: Operator,
-  target: Target,
-): Promise<{ found: Found[]; hashes: Hashes; notes: string[]; identity: Identity }> {
-  const { engine } = operator;
-  const identity = identify(operator, target);
-  const { resource, address } = identity;
-  const keyring = await engine.secret.load(patiently());
-  const readPolicy = (): Promise<Item> => patiently().run((signal) => engine.store.read(POLICY_KEY, signal));
-  await engine.policy?.refresh(readPolicy, engine.now(), engine.report);
-
-  const { limits: rules, deny } = operator.inForce();
-  const found: Found[] = [];
-  for (const subject of subjectsOf(identity)) {
-    for await (const { key, item } of listAll(engine, keyring.partition(subject))) {
-      const by = scopeOf(keyring, subject, key);
-      const name = ruleOfSortKey(key.sort);
-      const isThisPair = resource && address && key.sort === keyring.itemKey(resource, name, address.id).sort;
-      if (address && by === 'resource+ip' && !isThisPair) continue;
-      const status = statusOf(key, item, ruleFor(rules, name, by), engine.now());
-      found.push({ key, status, isTarget: !(resource && address) || by === 'resource+ip' });
+  async function identify({ resource, ip }: Target): Promise<{ account?: Subject; client?: Subject }> {
+    if (resource === undefined && ip === undefined) {
+      throw new LimiterError('INVALID_OPTIONS', 'the target is empty; give a resource, an ip, or both.');
     }
+    const address = parseAddress(ip);
+    if (ip !== undefined && ip !== UNKNOWN_CLIENT && !address) {
+      throw new LimiterError('INVALID_ADDRESS', `ip is ${show(ip)}; give an address such as '203.0.113.7'.`);
+    }
+    const name = resource === undefined ? undefined : normalizeResource(resource, { caseSensitive });
+    await keys.load((fetching) => patiently(() => fetching));
+    await inForce().refresh?.(read);
+    return {
+      account: name === undefined ? undefined : keys.subject('resource', name),
+      client: ip === undefined ? undefined : keys.subject('address', address ? clientAt(address) : UNKNOWN_CLIENT),
+    };
   }
-  const hashes = { key: resource && keyring.partition(resource), client: address && keyring.partition(address) };
-  const notes = notesFor(identity, rules);
-  if (inRanges(parseAddress(target.ip), deny)) notes.push("The address is on the live policy's deny list.");
-  return { found, hashes, notes, identity };
-}
 
-function identify({ engine, caseSensitive }: Operator, { resource, ip }: Target): Identity {
-  if (resource === undefined && ip === undefined) {
-    throw new LimiterError('INVALID_OPTIONS', 'the target is empty; give a resource, an ip, or both.');
+  async function search(
+    target: Target,
+  ): Promise<Omit<Inspection, 'client'> & { found: Found[]; account?: Subject; client?: Subject }> {
+    const { account, client } = await identify(target);
+    const { limits: rules, refusalFor } = inForce();
+    const found: Found[] = [];
+    for (const subject of [account, client].filter((one) => one !== undefined)) {
+      for await (const { key, item } of listAll(store, subject.hash ?? '')) {
+        const name = ruleOfSortKey(key.sort);
+        const isFor = (part: string): boolean => key.sort === keys.counter(subject, name, part).key?.sort;
+        // Read from the key and not from the rules, so that the items of a rule unknown here are still freed.
+        const by = subject === client ? 'ip' : name === DEVICE_RULE ? 'device' : isFor('') ? 'resource' : 'resource+ip';
+        if (client && by === 'resource+ip' && !isFor(client.name)) continue;
+        const status = statusOf(key, item, ruleFor(rules, name, by), now());
+        found.push({ key, status, isTarget: !(account && client) || by === 'resource+ip' });
+      }
+    }
+    const unseen = rules.filter((rule) => (rule.by === 'ip' ? !client : !account));
+    const missing = account ? 'an address' : 'a resource';
+    const notes = unseen.map(({ name }) => `Rule '${name}' was not looked at; give ${missing} to find its counters.`);
+    if (refusalFor(parseAddress(target.ip))) notes.push("The address is on the live policy's deny list.");
+    return { found, account, client, counters: statuses(found), notes };
   }
-  const address = parseAddress(ip);
-  if (ip !== undefined && ip !== UNKNOWN_CLIENT && !address) {
-    throw new LimiterError('INVALID_ADDRESS', `ip is ${show(ip)}; give an address such as '203.0.113.7'.`);
+
+  async function mark(subject: Subject | undefined, kind: MarkKind): Promise<void> {
+    const { key } = markOf(keys, subject?.hash, kind);
+    if (!key) return;
+    const change = marking(await read(key), kind, now());
+    await patiently((signal) => store.write(key, change, signal));
   }
+
   return {
-    ...(resource !== undefined && {
-      resource: { kind: 'resource', id: normalizeResource(resource, { caseSensitive }) },
-    }),
-    ...(ip !== undefined && { address: { kind: 'address', id: address ? engine.clientOf(address) : UNKNOWN_CLIENT } }),
+    async inspect(target) {
+      const { account, client, counters, notes } = await search(target);
+      return { key: account?.hash, client: client?.hash, counters, notes };
+    },
+    async unlock(target) {
+      const { found, account, client, notes } = await search(target);
+      await mark(account ?? client, 'unlocked');
+      const targets = found.filter(({ isTarget }) => isTarget);
+      // In batches: a botnet leaves thousands of counters on one account.
+      for (let start = 0; start < targets.length; start += 25) {
+        const batch = targets.slice(start, start + 25);
+        await Promise.all(batch.map(({ key }) => patiently((signal) => store.remove(key, signal))));
+      }
+      if (account && client)
+        for (const { name } of inForce().limits) forget(keys.counter(account, name, client.name).id);
+      else forget((account ?? client)?.id ?? '');
+      const left = statuses(found.filter(({ isTarget }) => !isTarget));
+      return { key: account?.hash, client: client?.hash, cleared: statuses(targets), left, notes };
+    },
   };
 }
 
-function subjectsOf({ resource, address }: Identity): Subject[] {
-  return [resource, address].filter((subject) => subject !== undefined);
-}
-
-async function* listAll({ store }: Engine, partition: string): AsyncGenerator<{ key: ItemKey; item: Item }> {
+async function* listAll(store: Store, partition: string): AsyncGenerator<{ key: ItemKey; item: Item }> {
   let after: string | undefined;
   do {
-    const page = await patiently().run((signal) => store.list(partition, after, signal));
+    const page = await patiently((signal) => store.list(partition, after, signal));
     for (const { sort, item } of page.items) yield { key: { partition, sort }, item };
     after = page.next;
   } while (after !== undefined);
-}
-
-// Read from the key and not from the rules, so that the items of a rule unknown here are still found and freed.
-function scopeOf(keyring: Keyring, subject: Subject, { sort }: ItemKey): Scope | 'device' {
-  const name = ruleOfSortKey(sort);
-  if (subject.kind === 'address') return 'ip';
-  if (name === DEVICE_RULE) return 'device';
-  return sort === keyring.itemKey(subject, name, '').sort ? 'resource' : 'resource+ip';
 }
 
 function ruleFor(rules: readonly Rule[], name: string, by: Scope | 'device'): Rule {
@@ -185,10 +173,4 @@ function statusOf({ sort }: ItemKey, item: Item, rule: Rule, nowMs: number): Cou
 
 function statuses(found: readonly Found[]): CounterStatus[] {
   return found.flatMap(({ status }) => status ?? []);
-}
-
-function notesFor({ resource, address }: Identity, rules: readonly Rule[]): string[] {
-  const unseen = rules.filter((rule) => (rule.by === 'ip' ? !address : !resource)).map((rule) => rule.name);
-  const missing = resource ? 'an address' : 'a resource';
-  return unseen.map((name) => `Rule '${name}' was not looked at; give ${missing} to find its counters.`);
 }

@@ -1,15 +1,13 @@
-import { randomBytes } from 'node:crypto';
 import { toWaitSeconds } from '../base/duration.js';
 import type { Hashes } from '../base/events.js';
 import { longest, type Refusal, refusal } from '../base/refusal.js';
-import type { Subject } from '../identity/keyring.js';
+import type { Report } from '../base/reporter.js';
+import { without } from '../store/changes.js';
 import type { Item } from '../store/contract.js';
-import type { Counter } from '../store/resilient/counter.js';
-import type { Decision } from '../store/resilient/decision.js';
-import type { Engine } from '../store/resilient/engine.js';
+import { reasonFor, type Visit } from '../store/resilient/visit.js';
+import { isClosed, keepFailure, type RuleCounter, release, reserve, type Settled } from './counting.js';
 import type { Rule } from './rules.js';
-import { isFull, lock, tokensInWindow, toToken } from './slots.js';
-import { catchUpSlots, closedVerdict, type Slot, takeSlot } from './take-slot.js';
+import { judge, tokensInWindow, type Verdict } from './verdict.js';
 
 /** `'ignored'` is for attempts that never tested the secret, such as a provider's outage. */
 export type Outcome = 'success' | 'failure' | 'ignored';
@@ -23,160 +21,156 @@ export interface Settlement {
   readonly device?: string;
 }
 
-/** Whom a rule counts this attempt against. */
-export interface Claimant {
-  readonly rule: Rule;
-  readonly subject: Subject;
-  readonly client: string;
-}
-
-interface Budget {
-  readonly rule: Rule;
-  readonly counter: Counter;
-}
-
-interface Hold extends Budget {
-  /** The item as this attempt's reservation left it. */
-  readonly item: Item;
-  readonly isEnforced: boolean;
-}
-
-/** The slots that one attempt holds, from reservation to settlement. */
+/** One attempt's places in its counters, from reservation to settlement. */
 export class Reservation {
   /** Set when a rule in challenge mode has tripped. */
   challenge: Refusal | undefined;
-  readonly shadowRefusals: Refusal[] = [];
-  readonly #engine: Engine;
-  readonly #decision: Decision;
-  readonly #hashes: Hashes;
+  /** Each counter that holds this attempt's token, as the reservation left it. */
+  readonly #held = new Map<RuleCounter, Item>();
   readonly #startedAtMs: number;
-  readonly #token: string;
-  readonly #holds: Hold[] = [];
+  /** The one counter is a device's, and that device has used up its locks. */
+  isRevoked = false;
 
-  constructor(engine: Engine, decision: Decision, hashes: Hashes) {
-    this.#engine = engine;
-    this.#decision = decision;
-    this.#hashes = hashes;
-    this.#startedAtMs = engine.now();
-    this.#token = toToken(this.#startedAtMs, randomBytes(6).toString('base64url'));
+  constructor(
+    /** Narrowest first. */
+    private readonly counters: readonly RuleCounter[],
+    private readonly visit: Visit,
+    private readonly hashes: Hashes,
+    private readonly now: () => number,
+    private readonly report: Report,
+  ) {
+    this.#startedAtMs = now();
   }
 
-  get isEmpty(): boolean {
-    return this.#holds.length === 0;
-  }
-
-  /** Takes a slot in each budget in turn, and stops at the first refusal. */
-  async take(claimants: readonly Claimant[], canBeChallenged: boolean): Promise<Refusal | undefined> {
-    const budgets = claimants.map((claimant) => this.#budget(claimant));
-    const cached = budgets.map((budget) => this.#cachedSlot(budget));
-    const knownLock = longest(
-      budgets.flatMap(({ rule }, index) => (rule.mode === 'enforce' && this.#refusalOf(cached[index], rule)) || []),
-    );
-    if (knownLock) return knownLock;
-
-    for (const [index, budget] of budgets.entries()) {
-      const refused = this.#refusalOf(cached[index] ?? (await this.#takeSlot(budget)), budget.rule);
-      if (!refused || this.#decision.isWaived) continue;
-      if (budget.rule.mode === 'shadow') {
-        if (refused.reason === 'locked') this.shadowRefusals.push(refused);
-      } else if (budget.rule.mode === 'challenge' && refused.reason !== 'unavailable') {
-        this.challenge ??= { ...refused, reason: 'challenge' };
-        if (!canBeChallenged) return this.challenge;
-      } else {
-        return refused;
-      }
+  /** Reserves the narrowest counter first, so that a locked client spends nothing of the wider ones. */
+  async take(): Promise<Refusal | undefined> {
+    // A shadow rule cannot refuse, so it needs no reservation.
+    const [first, ...wider] = this.counters.filter(({ rule }) => rule.mode !== 'shadow');
+    if (!first) return undefined;
+    const enforced = this.counters.filter(({ rule }) => rule.mode === 'enforce');
+    const knownLock = longest(enforced.map((counter) => this.#lockIn(this.visit.recent(counter), counter.rule)));
+    let refused = knownLock ?? (await this.#reserve(first));
+    if (!refused) {
+      refused = longest(await Promise.all(wider.map((counter) => this.#reserve(counter))));
+    } else if (refused.reason === 'locked') {
+      // Another rule may be locked for longer, and only the longest wait is true.
+      const others = enforced.filter(({ rule }) => rule.name !== refused?.rule);
+      refused = longest([refused, ...(await Promise.all(others.map((counter) => this.#lookForLock(counter))))]);
     }
+    return this.visit.isWaived ? knownLock : refused;
+  }
+
+  /** Gives back every place, for an attempt that does not go ahead. */
+  async cancel(): Promise<void> {
+    const visit = this.visit.followUp();
+    await Promise.all([...this.#held.keys()].map((counter) => release(visit, counter, [counter.token])));
+  }
+
+  /** Any outcome that is not known counts as a failure, so that a mistake cannot switch the lockout off. */
+  async settle(outcome: Outcome, visit: Visit): Promise<Settlement> {
+    const results = await Promise.all(
+      this.counters.map(async (counter) => {
+        const item = this.#held.get(counter);
+        if (counter.rule.mode === 'shadow') await this.#settleShadow(counter, outcome, visit);
+        const settled = item && (await this.#settleHeld(counter, item, outcome, visit));
+        return settled && this.#isEnforced(counter.rule) ? [{ ...settled, rule: counter.rule }] : [];
+      }),
+    ).then((lists) => lists.flat());
+
+    if (outcome === 'success') {
+      const [[narrowest, item] = []] = this.#held;
+      const earlierFailures = narrowest?.rule.clearOnSuccess && item ? this.#live(item, narrowest.rule).length - 1 : 0;
+      this.report({ type: 'succeeded', ...this.hashes, earlierFailures });
+    }
+    if (results.length === 0) return {};
+    const attemptsRemaining = Math.max(
+      0,
+      Math.min(...results.map(({ rule, failures }) => rule.maxFailures - failures)),
+    );
+    const untilMs = Math.max(...results.map(({ lockedUntilMs = 0 }) => lockedUntilMs));
+    return { attemptsRemaining, ...(untilMs > 0 && { retryAfterSeconds: toWaitSeconds(untilMs - this.now()) }) };
+  }
+
+  async #reserve(counter: RuleCounter): Promise<Refusal | undefined> {
+    const { rule } = counter;
+    let refused: Refusal | undefined;
+    try {
+      const reserved = await reserve(this.visit, counter, this.#startedAtMs);
+      if (reserved.state === 'open') this.#held.set(counter, reserved.item);
+      this.isRevoked = reserved.state === 'revoked';
+      refused = this.#refusalFor(reserved, rule);
+    } catch (error) {
+      refused = refusal(reasonFor(error), rule.name);
+    }
+    if (!refused || this.visit.isWaived) return undefined;
+    if (rule.mode === 'enforce' || refused.reason === 'unavailable') return refused;
+    this.challenge ??= { ...refused, reason: 'challenge' };
     return undefined;
   }
 
-  /** Anything but a success or a named exception stays counted, so that a mistake cannot switch the lockout off. */
-  async settle(outcome: Outcome, decision: Decision): Promise<Settlement> {
-    const results = await Promise.all(
-      this.#holds.map(async (hold) => {
-        const isRefunded = outcome === 'success' || outcome === 'ignored';
-        const result = await (isRefunded ? this.#refund(hold, outcome, decision) : this.#fail(hold, decision));
-        return hold.isEnforced ? [result] : [];
-      }),
-    );
-    if (outcome === 'success') {
-      const [narrowest] = this.#holds;
-      const earlierFailures = narrowest?.rule.clearOnSuccess ? this.#count(narrowest.item, narrowest.rule) - 1 : 0;
-      this.#engine.report({ type: 'succeeded', ...this.#hashes, earlierFailures });
+  async #lookForLock(counter: RuleCounter): Promise<Refusal | undefined> {
+    const item = this.visit.recent(counter) ?? (await this.visit.read(counter).catch(() => undefined));
+    return this.#lockIn(item, counter.rule);
+  }
+
+  #lockIn(item: Item | undefined, rule: Rule): Refusal | undefined {
+    const verdict = item && judge(item, rule, this.#startedAtMs);
+    return verdict?.state === 'locked' ? this.#refusalFor(verdict, rule) : undefined;
+  }
+
+  #refusalFor(verdict: Verdict, { name }: Rule): Refusal | undefined {
+    if (verdict.state === 'locked') return refusal('locked', name, verdict.untilMs - this.now());
+    return verdict.state === 'busy' ? refusal('busy', name) : undefined;
+  }
+
+  async #settleHeld(counter: RuleCounter, item: Item, outcome: Outcome, visit: Visit): Promise<Settled> {
+    const { rule, token } = counter;
+    if (isFailure(outcome)) {
+      const settled = await keepFailure(visit, counter, item, this.now());
+      if (settled.beganLock && settled.lockedUntilMs) {
+        reportLock(this.report, rule, settled.lockedUntilMs - this.now(), this.hashes, this.#isEnforced(rule));
+      }
+      return settled;
     }
-    return combine(results.flat());
-  }
-
-  #budget({ rule, subject, client }: Claimant): Budget {
-    const onLock = (untilMs: number): void => this.#reportLock(rule, untilMs, rule.mode === 'enforce');
-    const catchUp = catchUpSlots(rule, this.#engine.now, onLock);
-    return { rule, counter: this.#engine.counter(subject, rule.name, client, catchUp) };
-  }
-
-  #cachedSlot({ rule, counter }: Budget): Slot | undefined {
-    return closedVerdict(this.#engine.mirror.confirmed(counter.id, this.#startedAtMs), rule, this.#startedAtMs);
-  }
-
-  async #takeSlot({ rule, counter }: Budget): Promise<Slot | { readonly state: 'unavailable' }> {
-    const slot = await this.#decision.run(
-      counter,
-      (cell) => takeSlot(cell, rule, this.#token, this.#startedAtMs),
-      () => this.#engine.mirror.withdraw(counter.id, this.#token),
-    );
-    if (slot.state === 'held') {
-      const isEnforced = rule.mode === 'enforce' && !this.#decision.isWaived;
-      this.#holds.push({ rule, counter, item: slot.item, isEnforced });
-    }
-    return slot;
-  }
-
-  #refusalOf(slot: Slot | { readonly state: 'unavailable' } | undefined, rule: Rule): Refusal | undefined {
-    if (!slot || slot.state === 'held' || slot.state === 'revoked') return undefined;
-    return refusal(slot.state, rule.name, slot.state === 'locked' ? slot.untilMs - this.#engine.now() : undefined);
-  }
-
-  async #refund({ rule, counter, item }: Hold, outcome: Outcome, decision: Decision): Promise<Settlement> {
+    // Only tokens seen at the reservation are cleared. A guess made since then is not this success's to forgive.
     const clears = outcome === 'success' && rule.clearOnSuccess;
-    // Only the tokens seen at reservation: a guess made since then is not this success's to forgive.
-    const tokens = (clears && item.tokens) || [this.#token];
-    await decision.tidy(counter, { kind: 'release', token: this.#token, tokens, forgetStrikes: clears });
-    return { attemptsRemaining: rule.maxFailures - (clears ? 0 : this.#count(item, rule) - 1) };
+    const tokens = [token, ...without(clears ? item.tokens : [], [token])];
+    await release(visit, counter, tokens, clears);
+    return { failures: without(this.#live(item, rule), tokens).length };
   }
 
-  // The token is already stored, so only the failure that fills the set has anything to write.
-  async #fail({ rule, counter, item, isEnforced }: Hold, decision: Decision): Promise<Settlement> {
-    if (!isFull(item, rule)) return { attemptsRemaining: rule.maxFailures - this.#count(item, rule) };
-    const nowMs = this.#engine.now();
-    const result = await decision.tidy(counter, lock(item, rule, nowMs));
-    const { lockedUntilMs = nowMs } = result.item;
-    if (lockedUntilMs <= nowMs) {
-      return { attemptsRemaining: Math.max(0, rule.maxFailures - this.#count(result.item, rule)) };
+  async #settleShadow(counter: RuleCounter, outcome: Outcome, visit: Visit): Promise<void> {
+    const { rule } = counter;
+    let verdict: Verdict;
+    if (isFailure(outcome)) {
+      const reserved = await reserve(visit, counter, this.#startedAtMs);
+      if (reserved.state === 'open') await this.#settleHeld(counter, reserved.item, outcome, visit);
+      verdict = reserved;
+    } else {
+      const item = await visit.read(counter);
+      verdict = judge(item, rule, this.#startedAtMs);
+      const clears = outcome === 'success' && rule.clearOnSuccess && !isClosed(verdict);
+      if (clears) await release(visit, counter, item.tokens ?? [], true);
     }
-    const retryAfterSeconds = toWaitSeconds(lockedUntilMs - nowMs);
-    if (result.applied) this.#reportLock(rule, lockedUntilMs, isEnforced);
-    return { attemptsRemaining: 0, retryAfterSeconds };
+    if (verdict.state === 'locked') {
+      this.report({ type: 'would-refuse', rule: rule.name, reason: 'locked', ...this.hashes });
+    }
   }
 
-  #reportLock({ name, by }: Rule, untilMs: number, isEnforced: boolean): void {
-    const retryAfterSeconds = toWaitSeconds(untilMs - this.#engine.now());
-    this.#engine.report({
-      type: isEnforced ? 'locked' : 'tripped',
-      rule: name,
-      by,
-      retryAfterSeconds,
-      ...this.#hashes,
-    });
+  #isEnforced(rule: Rule): boolean {
+    return rule.mode === 'enforce' && !this.visit.isWaived;
   }
 
-  #count(item: Item, rule: Rule): number {
-    return tokensInWindow(item, rule, this.#startedAtMs).length;
+  #live(item: Item, rule: Rule): string[] {
+    return tokensInWindow(item, rule, this.#startedAtMs);
   }
 }
 
-function combine(results: readonly Settlement[]): Settlement {
-  const remaining = results.flatMap((result) => result.attemptsRemaining ?? []);
-  const waits = results.flatMap((result) => result.retryAfterSeconds ?? []);
-  return {
-    ...(remaining.length > 0 && { attemptsRemaining: Math.min(...remaining) }),
-    ...(waits.length > 0 && { retryAfterSeconds: Math.max(...waits) }),
-  };
+function isFailure(outcome: Outcome): boolean {
+  return outcome !== 'success' && outcome !== 'ignored';
+}
+
+export function reportLock(report: Report, rule: Rule, waitMs: number, hashes: Hashes, isEnforced: boolean): void {
+  const type = isEnforced ? 'locked' : 'tripped';
+  report({ type, rule: rule.name, by: rule.by, retryAfterSeconds: toWaitSeconds(waitMs), ...hashes });
 }

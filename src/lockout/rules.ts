@@ -93,11 +93,21 @@ export function toRule(name: string, options: RuleOptions): Rule {
 
 /** In the order of reservation. Narrowest first, so that a locked client spends nothing of the wider budgets. */
 export function toRules(rules: RuleSet): Rule[] {
+  const scopes: readonly string[] = NARROWEST_FIRST;
   const rank = (rule: Rule): number =>
-    NARROWEST_FIRST.indexOf(rule.by as Scope) * STRICTEST_FIRST.length + STRICTEST_FIRST.indexOf(rule.mode);
+    scopes.indexOf(rule.by) * STRICTEST_FIRST.length + STRICTEST_FIRST.indexOf(rule.mode);
   return Object.entries(rules)
     .map(([name, options]) => toRule(name, options))
     .sort((a, b) => rank(a) - rank(b));
+}
+
+/**
+ * The rules for a client with no trusted device. Address rules skip an address on the allow list. They also skip
+ * an unreadable one if a pair rule is enforced, because all such clients would be locked out together.
+ */
+export function rulesForStranger(rules: readonly Rule[], isAllowed: boolean, hasAddress: boolean): readonly Rule[] {
+  const hasPairRule = rules.some((rule) => rule.by === 'resource+ip' && rule.mode === 'enforce');
+  return isAllowed || (!hasAddress && hasPairRule) ? rules.filter((rule) => rule.by !== 'ip') : rules;
 }
 
 /** A policy may change any rule's thresholds and mode, and add rules, which start in shadow mode. */

@@ -19,8 +19,6 @@ export interface Policy {
   readonly deny: readonly Range[];
 }
 
-export const NO_POLICY: Policy = { overrides: new Map(), allow: [], deny: [] };
-
 export function toPolicy(document: unknown): Policy {
   // Built here, so that a function without a live policy does not bundle it.
   const cidrList = v.array(

@@ -1,90 +1,120 @@
+import { isWithin } from '../base/duration.js';
 import { LimiterError, messageOf } from '../base/errors.js';
+import { type Refusal, refusal } from '../base/refusal.js';
 import type { Report } from '../base/reporter.js';
-import type { Item } from '../store/contract.js';
-import type { Engine } from '../store/resilient/engine.js';
-import { NO_POLICY, type Overrides, type Policy, parseStoredPolicy, RESERVED_NAMES, toPolicy } from './document.js';
+import { type Address, inRanges } from '../identity/address.js';
+import type { Item, ItemKey } from '../store/contract.js';
+import { type Overrides, POLICY_KEY, type Policy, parseStoredPolicy, RESERVED_NAMES, toPolicy } from './document.js';
 
 const REFRESH_AFTER_MS = 5000;
 
-/** Made by `livePolicy()`. Its members are for the limiters. */
+/** Made by `livePolicy()`, and only good as a limiter's `policy` option. */
 export interface LivePolicy {
-  /** @internal */
-  readonly current: Policy;
-  /** @internal */
-  isDue(nowMs: number): boolean;
-  /** @internal */
-  refresh(read: () => Promise<Item>, nowMs: number, report: Report): Promise<void>;
+  readonly [Symbol.toStringTag]: 'LivePolicy';
+}
+
+/** What the policy means for one limiter. */
+export interface InForce<Limits> {
+  readonly limits: Limits;
+  /** Absent while there is no need to read the policy again. */
+  readonly refresh?: (read: (key: ItemKey) => Promise<Item>) => Promise<void>;
+  /** Whether the address is exempt from limits by address. */
+  isAllowed(address: Address | undefined): boolean;
+  refusalFor(address: Address | undefined): Refusal | undefined;
+}
+
+export interface Follower<Limits> {
+  readonly name: string;
+  /** The limiter's own limits with these overrides. Throws if they are invalid. */
+  readonly resolve: (overrides: Overrides) => Limits;
+  readonly now: () => number;
+  readonly report: Report;
+}
+
+export interface PolicyReader extends LivePolicy {
+  follow<Limits>(follower: Follower<Limits>): () => InForce<Limits>;
 }
 
 /**
  * Follows the policy stored in the limiters' table. Give the same one to every limiter of a function, and
  * they share one read. That read is part of a decision, because Lambda freezes background work.
+ *
+ * @example
+ * const lockout = createLockout({ name: 'login', store, secret, policy: livePolicy() });
  */
 export function livePolicy(): LivePolicy {
-  let current = NO_POLICY;
+  let current = toPolicy({});
   let json: string | undefined;
-  let checkedAtMs = Number.NEGATIVE_INFINITY;
-  let refreshing: Promise<void> | undefined;
+  let checkedAtMs: number | undefined;
+  let loading: Promise<void> | undefined;
 
-  async function load(read: () => Promise<Item>, report: Report): Promise<void> {
+  async function load(read: (key: ItemKey) => Promise<Item>, report: Report): Promise<void> {
     try {
-      const item = await read();
+      const item = await read(POLICY_KEY);
       if (item.policy === json) return;
       current = toPolicy(parseStoredPolicy(item.policy));
       json = item.policy;
       report({ type: 'policy-changed', version: item.version ?? 0 });
     } catch (error) {
-      reportFailure(report, error);
+      // A bad entry of an address list is an address, which no log may hold.
+      const list = error instanceof LimiterError && ['allow', 'deny'].find((name) => error.path[0] === name);
+      const cause = list ? `INVALID_POLICY: the ${list} list is invalid; run 'doctor'.` : messageOf(error);
+      report({ type: 'policy-failed', message: `${cause} The last good policy stays in force.` });
     }
   }
 
-  return {
-    get current() {
-      return current;
-    },
-    isDue: (nowMs) => Math.abs(nowMs - checkedAtMs) >= REFRESH_AFTER_MS,
-    refresh(read, nowMs, report) {
-      refreshing ??= load(read, report).finally(() => {
-        checkedAtMs = nowMs;
-        refreshing = undefined;
-      });
-      return refreshing;
-    },
-  };
-}
+  function follow<Limits>({ name, resolve, now, report }: Follower<Limits>): () => InForce<Limits> {
+    if (RESERVED_NAMES.includes(name)) {
+      throw new LimiterError('INVALID_OPTIONS', `name is '${name}', which a policy reserves; choose another.`);
+    }
+    let seen: Policy | undefined;
+    let own: Resolved<Limits> = { limits: resolve({}), overrides: {} };
+    const refresh: InForce<Limits>['refresh'] = (read) =>
+      (loading ??= load(read, report).finally(() => {
+        checkedAtMs = now();
+        loading = undefined;
+      }));
 
-export interface InForce<Limits> extends Pick<Policy, 'allow' | 'deny'> {
-  readonly limits: Limits;
-}
-
-/** A limiter's limits under the current policy, worked out once for each change. A bad change keeps the last. */
-export function followPolicy<Limits>(
-  name: string,
-  engine: Engine,
-  resolve: (overrides: Overrides) => Limits,
-): () => InForce<Limits> {
-  if (engine.policy && RESERVED_NAMES.includes(name)) {
-    throw new LimiterError('INVALID_OPTIONS', `name is '${name}', which a policy reserves; choose another.`);
-  }
-  let seen = NO_POLICY;
-  let inForce: InForce<Limits> = { limits: resolve({}), allow: [], deny: [] };
-  return () => {
-    const policy = engine.policy?.current ?? NO_POLICY;
-    if (policy !== seen) {
+    return () => {
+      const policy = current;
+      if (policy !== seen) own = resolveValid(policy.overrides.get(name) ?? {}, own, resolve);
       seen = policy;
-      try {
-        inForce = { limits: resolve(policy.overrides.get(name) ?? {}), allow: policy.allow, deny: policy.deny };
-      } catch (error) {
-        reportFailure(engine.report, error);
-      }
-    }
-    return inForce;
-  };
+      if (own.problem) report({ type: 'policy-failed', message: `${own.problem} The rest of the policy applies.` });
+      return {
+        limits: own.limits,
+        refresh: isWithin(REFRESH_AFTER_MS, checkedAtMs, now()) ? undefined : refresh,
+        isAllowed: (address) => inRanges(address, policy.allow),
+        refusalFor: (address) => (inRanges(address, policy.deny) ? refusal('denied', 'deny') : undefined),
+      };
+    };
+  }
+
+  const reader: PolicyReader = { [Symbol.toStringTag]: 'LivePolicy', follow };
+  return reader;
 }
 
-function reportFailure(report: Report, error: unknown): void {
-  // A bad entry of an address list is an address, which no log may hold.
-  const listName = error instanceof LimiterError && ['allow', 'deny'].find((name) => error.path[0] === name);
-  const cause = listName ? `INVALID_POLICY: the ${listName} list is invalid; run 'doctor'.` : messageOf(error);
-  report({ type: 'policy-failed', message: `${cause} The last good policy stays in force.` });
+interface Resolved<Limits> {
+  readonly limits: Limits;
+  readonly overrides: Overrides;
+  readonly problem?: string;
+}
+
+/** If some of the overrides are invalid, the valid ones are laid over the last good ones. */
+function resolveValid<Limits>(
+  wanted: Overrides,
+  last: Resolved<Limits>,
+  resolve: (overrides: Overrides) => Limits,
+): Resolved<Limits> {
+  const attempt = (overrides: Overrides, fallback: Resolved<Limits>): Resolved<Limits> => {
+    try {
+      return { limits: resolve(overrides), overrides };
+    } catch (error) {
+      return { ...fallback, problem: messageOf(error) };
+    }
+  };
+  const whole = attempt(wanted, last);
+  if (!whole.problem) return whole;
+  const entries = Object.entries(wanted);
+  const valid = entries.reduce((good, [name, value]) => attempt({ ...good.overrides, [name]: value }, good), last);
+  return { ...valid, problem: whole.problem };
 }

@@ -1,141 +1,91 @@
-import { toWaitSeconds } from '../base/duration.js';
 import { type Refusal, refusal } from '../base/refusal.js';
-import type { Counter } from '../store/resilient/counter.js';
-import type { Decision } from '../store/resilient/decision.js';
-import type { Engine } from '../store/resilient/engine.js';
-import { type Claim, claim, type Wish } from './claim.js';
+import type { Report } from '../base/reporter.js';
+import { reportDecision } from '../limiter/set-up.js';
+import type { Item } from '../store/contract.js';
+import { reasonFor, type Visit } from '../store/resilient/visit.js';
 import type { Leases } from './leases.js';
-import type { Quota } from './quota.js';
-import { adjustment, usageOf, waitMs } from './window.js';
+import { roomIn } from './slices.js';
+import { giveBack, look, type QuotaCounter, type Spent, spend } from './spend.js';
+import { type RateDecision, statusOf } from './status.js';
 
-export interface QuotaStatus {
-  readonly limit: number;
-  readonly windowSeconds: number;
-  readonly remaining: number;
-  /** Until the window turns or, if nothing remains, until the next request would pass. */
-  readonly resetSeconds: number;
-  /** The same moment, in epoch milliseconds. */
-  readonly resetAtMs: number;
-  /** False in shadow mode, for allow-listed addresses, and while an outage lets everything through. */
-  readonly enforced: boolean;
+/** One limiter's part in a decision that several may share. */
+export interface Charge {
+  /** Charges are tried in this order, so that a doomed burst does not fill a daily quota even for a moment. */
+  readonly order: number;
+  apply(): Promise<RateDecision>;
+  /** Finds out whether it would refuse, and spends nothing. */
+  preview(): Promise<RateDecision | undefined>;
+  refund(): Promise<unknown>;
+  /** Reports the decision as it stands. */
+  close(): void;
 }
 
-export interface Admission extends QuotaStatus {
-  readonly allowed: true;
-}
-
-export type RateDecision = Admission | (Refusal & QuotaStatus);
-
-interface Terms {
-  readonly name: string;
-  readonly quota: Quota;
-  readonly counter: Counter;
+export interface RateRequest {
+  readonly limiter: string;
+  readonly counter: QuotaCounter;
   readonly cost: number;
-  /** Absent for a quota that is not leased. */
-  readonly leases: Leases | undefined;
-  readonly isDenied: boolean;
+  /** The policy's own refusal, if it has one. */
+  readonly denial: Refusal | undefined;
   readonly isExempt: boolean;
 }
 
-/** One limiter's part in a decision that several may share. */
-export class Charge {
-  readonly terms: Terms;
-  /** This instance can already tell, without asking the store, that the request will be refused. */
-  readonly isKnownRefusal: boolean;
-  readonly #engine: Engine;
-  readonly #decision: Decision;
-  #claimed: Claim | undefined;
-  #refused: Refusal | undefined;
+export function createCharge(
+  { limiter, counter, cost, denial, isExempt }: RateRequest,
+  visit: Visit,
+  leases: Leases,
+  now: () => number,
+  report: Report,
+): Charge {
+  const { quota } = counter;
+  const isLeased = quota.lease > 1;
+  const isCounted = !denial && !isExempt;
+  const lacksRoom = (item: Item): boolean => cost > leases.unitsHeld(counter) + Math.max(0, roomIn(item, quota, now()));
+  let spent: Spent | undefined;
+  let reason: Refusal['reason'] | undefined;
+  let refused: Refusal | undefined;
 
-  constructor(engine: Engine, decision: Decision, terms: Terms) {
-    this.#engine = engine;
-    this.#decision = decision;
-    this.terms = terms;
-    const mayRefuse = terms.quota.mode === 'enforce' && !terms.isExempt;
-    this.isKnownRefusal = terms.isDenied || (mayRefuse && this.#knownRefusal() !== undefined);
-  }
-
-  apply(): Promise<RateDecision> {
-    const { quota, counter, cost, leases } = this.terms;
-    const knownRefusal = (): Claim | undefined => this.#knownRefusal();
-    const claimUnits = (wish: Wish, hasQueued: boolean): Promise<Claim> => {
-      if (hasQueued) this.#decision.restart();
-      return claim(this.#decision, counter, quota, wish, this.#engine.now());
-    };
-    return this.#decideBy(async () => {
-      if (leases) return leases.take(counter.id, quota, cost, { knownRefusal, claim: claimUnits });
-      return knownRefusal() ?? claimUnits({ least: cost, most: cost }, false);
-    });
-  }
-
-  /** Finds out whether it would refuse, and spends nothing. */
-  preview(): Promise<RateDecision> {
-    const { counter } = this.terms;
-    return this.#decideBy(async () => {
-      const isFresh = this.#engine.mirror.confirmed(counter.id, this.#engine.now());
-      if (!isFresh) await this.#decision.run(counter, (cell) => cell.read());
-      return this.#knownRefusal();
-    });
-  }
-
-  async refund(): Promise<void> {
-    if (this.#claimed?.state !== 'granted') return;
-    const { quota, counter, cost, leases } = this.terms;
-    if (leases) leases.giveBack(counter.id, this.#claimed.window, cost);
-    else await this.#decision.followUp().tidy(counter, adjustment(quota, this.#claimed.window, -cost));
-  }
-
-  /** Reports the decision as it stands. */
-  close(): void {
-    const { name, quota, counter } = this.terms;
-    const hashes = { key: counter.key?.partition };
-    if (this.#claimed?.state === 'rate' && quota.mode === 'shadow') {
-      this.#engine.report({ type: 'would-refuse', rule: name, reason: 'rate', ...hashes });
+  /** `ask` gives the counter's item, and says whether the request fits. */
+  async function decide(ask: () => Promise<{ item: Item; fits: boolean }>): Promise<RateDecision> {
+    let item = visit.known(counter);
+    try {
+      const answer = isCounted ? await ask() : { item, fits: true };
+      item = answer.item;
+      reason = answer.fits ? undefined : 'rate';
+    } catch (error) {
+      reason = reasonFor(error);
     }
-    this.#decision.close(hashes, this.#refused);
+    const enforced = isCounted && quota.mode === 'enforce' && !visit.isWaived;
+    const refusedCost = reason === 'rate' ? cost : undefined;
+    const status = statusOf(item, quota, now(), { held: leases.unitsHeld(counter), enforced, refusedCost });
+    const waitMs = refusedCost && status.resetSeconds * 1000;
+    refused = denial ?? (enforced && reason ? refusal(reason, limiter, waitMs) : undefined);
+    return refused ? { ...status, ...refused } : { allowed: true, ...status };
   }
 
-  async #decideBy(ask: () => Promise<Claim | undefined>): Promise<RateDecision> {
-    const { name, isDenied, isExempt } = this.terms;
-    const claimed = isDenied || isExempt ? undefined : await ask();
-    const status = this.#statusAfter(claimed);
-    this.#claimed = claimed;
-    if (isDenied) {
-      this.#refused = refusal('denied', 'deny');
-    } else if (status.enforced && claimed && claimed.state !== 'granted') {
-      this.#refused = refusal(claimed.state, name, claimed.state === 'rate' ? status.resetSeconds * 1000 : undefined);
-    }
-    return this.#refused ? { ...status, ...this.#refused } : { allowed: true, ...status };
+  async function take(): Promise<{ item: Item; fits: boolean }> {
+    spent = await (isLeased ? leases.take(visit, counter, cost) : spend(visit, counter, cost, cost, now()));
+    return { item: spent.item, fits: spent.units > 0 };
   }
 
-  #statusAfter(claimed: Claim | undefined): QuotaStatus {
-    const { quota, counter, cost } = this.terms;
-    const nowMs = this.#engine.now();
-    const item = claimed && 'item' in claimed ? claimed.item : this.#engine.mirror.get(counter.id).item;
-    const usage = usageOf(item, quota, nowMs);
-    const remaining = Math.max(0, usage.room) + this.#unitsHeld();
-    const isOver = claimed?.state === 'rate';
-    const untilMs = isOver || remaining === 0 ? waitMs(usage, quota, isOver ? cost : 1) : usage.leftMs;
-    return {
-      limit: quota.limit,
-      windowSeconds: toWaitSeconds(quota.windowMs),
-      remaining,
-      resetSeconds: toWaitSeconds(untilMs),
-      resetAtMs: nowMs + untilMs,
-      enforced: claimed !== undefined && quota.mode === 'enforce' && !this.#decision.isWaived,
-    };
+  async function preview(): Promise<{ item: Item; fits: boolean }> {
+    const item = await look(visit, counter, now());
+    return { item, fits: !lacksRoom(item) };
   }
 
-  #knownRefusal(): Claim | undefined {
-    const { quota, counter, cost } = this.terms;
-    const nowMs = this.#engine.now();
-    const item = this.#engine.mirror.confirmed(counter.id, nowMs);
-    const needed = cost - this.#unitsHeld();
-    return item && needed > 0 && usageOf(item, quota, nowMs).room < needed ? { state: 'rate', item } : undefined;
-  }
-
-  #unitsHeld(): number {
-    const { quota, counter, leases } = this.terms;
-    return leases?.unitsHeld(counter.id, quota) ?? 0;
-  }
+  const recent = visit.recent(counter);
+  return {
+    order: denial || (recent && lacksRoom(recent)) ? 0 : quota.windowMs,
+    apply: () => decide(take),
+    preview: () => decide(preview),
+    async refund() {
+      if (spent?.units)
+        await (isLeased ? leases.refund(visit, counter, spent) : giveBack(visit, counter, spent, now()));
+    },
+    close() {
+      const hashes = { key: counter.key?.partition };
+      if (reason === 'rate' && quota.mode === 'shadow')
+        report({ type: 'would-refuse', rule: limiter, reason, ...hashes });
+      reportDecision(report, visit, hashes, refused);
+    },
+  };
 }

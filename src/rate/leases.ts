@@ -1,88 +1,83 @@
 import { LruMap } from 'toad-cache';
 import type { Item } from '../store/contract.js';
-import { MIRROR_CAPACITY } from '../store/resilient/mirror.js';
-import type { Claim, Wish } from './claim.js';
-import type { Quota } from './quota.js';
+import type { Visit } from '../store/resilient/visit.js';
+import { sliceLengthMs } from './slices.js';
+import { giveBack, type QuotaCounter, type Spent, spend } from './spend.js';
 
-/** A full quota frees a few units at a time. Without a pause, each of them would cost a write. */
-const PAUSE_AFTER_SHORT_LEASE_MS = 1000;
+const MAX_LEASES = 10_000;
 
 interface Lease {
-  readonly window: number;
+  /** The lease is good until this slice ends. */
+  readonly slice: number;
   readonly item: Item;
-  readonly renewAtMs: number;
+  /** Paid for in the store, and not yet used. */
   units: number;
+  /** What this instance has used in this slice, and what it used in the one before. */
+  used: number;
+  readonly usedBefore: number;
 }
 
-/** Where a request gets more units. */
-export interface Supply {
-  knownRefusal(): Claim | undefined;
-  claim(wish: Wish, hasQueued: boolean): Promise<Claim>;
-}
-
-/** Units that this instance has already paid for. They lapse with their window, so none is ever spent twice. */
+/** Units that this instance has paid for ahead, so that most requests need no write. */
 export class Leases {
-  readonly #leases = new LruMap<Lease>(MIRROR_CAPACITY);
-  readonly #renewals = new Map<string, Promise<Claim>>();
+  readonly #leases = new LruMap<Lease>(MAX_LEASES);
+  readonly #renewals = new Map<string, Promise<Spent>>();
   readonly #now: () => number;
 
   constructor(now: () => number) {
     this.#now = now;
   }
 
-  unitsHeld(id: string, quota: Quota): number {
-    return this.#live(id, quota)?.units ?? 0;
+  unitsHeld({ id }: QuotaCounter): number {
+    const lease = this.#leases.get(id);
+    return lease && this.#now() < lease.slice ? lease.units : 0;
   }
 
-  async take(id: string, quota: Quota, cost: number, supply: Supply): Promise<Claim> {
-    let hasQueued = false;
-    for (;;) {
-      const lease = this.#live(id, quota);
-      if (lease && lease.units >= cost) {
-        lease.units -= cost;
-        return { state: 'granted', item: lease.item, window: lease.window, amount: cost };
-      }
-      if (lease && this.#now() < lease.renewAtMs) return { state: 'rate', item: lease.item };
-      const renewal = this.#renewals.get(id);
-      if (!renewal) break;
-      hasQueued = true;
-      const result = await renewal;
-      if (result.state === 'busy' || result.state === 'unavailable') return result;
+  async take(visit: Visit, counter: QuotaCounter, cost: number): Promise<Spent> {
+    const { id } = counter;
+    // Parallel requests share one renewal.
+    while (this.unitsHeld(counter) < cost && this.#renewals.has(id)) await this.#renewals.get(id);
+    const lease = this.#leases.get(id);
+    if (lease && this.unitsHeld(counter) >= cost) {
+      lease.units -= cost;
+      lease.used += cost;
+      return { units: cost, slice: lease.slice, item: lease.item };
     }
-    // Without a renewal, which the whole queue would wait for again.
-    const refused = supply.knownRefusal();
-    if (refused) return refused;
-    const claim = (wish: Wish): Promise<Claim> => supply.claim(wish, hasQueued);
-    const renewal = this.#renew(id, quota, cost, claim).finally(() => this.#renewals.delete(id));
+    const renewal = this.#renew(visit, counter, cost).finally(() => this.#renewals.delete(id));
     this.#renewals.set(id, renewal);
     return renewal;
   }
 
-  giveBack(id: string, window: number, units: number): void {
-    const lease = this.#leases.get(id);
-    if (lease?.window === window) lease.units += units;
+  /** Takes back the units of a request that did not go ahead. */
+  async refund(visit: Visit, counter: QuotaCounter, spent: Spent): Promise<void> {
+    const lease = this.#leases.get(counter.id);
+    if (lease?.slice !== spent.slice) return giveBack(visit, counter, spent, this.#now());
+    lease.units += spent.units;
+    lease.used -= spent.units;
   }
 
-  async #renew(id: string, quota: Quota, cost: number, claim: (wish: Wish) => Promise<Claim>): Promise<Claim> {
-    // The leftover is set aside for this request, or a cheaper one could spend it during the write.
-    const old = this.#live(id, quota);
-    const leftover = old?.units ?? 0;
-    if (old) old.units = 0;
-    const wish = { least: cost - leftover, most: Math.max(cost - leftover, quota.lease) };
-    const result = await claim(wish);
-    if (result.state !== 'granted') {
-      if (old) old.units += leftover;
-      return result;
-    }
-    const { window, item, amount } = result;
-    const renewAtMs = amount < wish.most ? this.#now() + PAUSE_AFTER_SHORT_LEASE_MS : 0;
-    const givenBack = old?.window === window ? old.units : 0;
-    this.#leases.set(id, { window, item, renewAtMs, units: amount - wish.least + givenBack });
-    return result;
+  /** Returns the unused rest of the lease to the store. */
+  async handBack(visit: Visit, counter: QuotaCounter): Promise<void> {
+    const lease = this.#leases.get(counter.id);
+    if (!lease) return;
+    const rest = { slice: lease.slice, units: lease.units };
+    lease.units = 0;
+    await giveBack(visit, counter, rest, this.#now());
   }
 
-  #live(id: string, quota: Quota): Lease | undefined {
-    const lease = this.#leases.get(id);
-    return lease && this.#now() < (lease.window + 1) * quota.windowMs ? lease : undefined;
+  async #renew(visit: Visit, counter: QuotaCounter, cost: number): Promise<Spent> {
+    const old = this.#leases.get(counter.id);
+    // A loop, because a parallel request may be refunded during the write.
+    while (old && old.units > 0) await this.handBack(visit, counter);
+    const nowMs = this.#now();
+    const isSameSlice = old !== undefined && nowMs < old.slice;
+    const isNextSlice = old !== undefined && nowMs < old.slice + sliceLengthMs(counter.quota);
+    const [used, usedBefore] = isSameSlice ? [old.used, old.usedBefore] : [0, isNextSlice ? old.used : 0];
+    // Never more than this instance has lately used, so an idle one holds nothing that others need.
+    const most = Math.max(cost, Math.min(counter.quota.lease, Math.max(used, usedBefore)));
+    const { units, slice, item } = await spend(visit, counter, cost, most, nowMs);
+    if (units === 0) return { units, slice, item };
+    const refunded = old?.slice === slice ? old.units : 0;
+    this.#leases.set(counter.id, { slice, item, units: units - cost + refunded, used: used + cost, usedBefore });
+    return { units: cost, slice, item };
   }
 }

@@ -1,15 +1,14 @@
 import { LimiterError } from '../base/errors.js';
 import { check, fields, isRecord, show } from '../base/validate.js';
-import { inRanges, parseAddress } from '../identity/address.js';
-import type { Subject } from '../identity/keyring.js';
+import { parseAddress } from '../identity/address.js';
+import { type Internals, withInternals } from '../limiter/internals.js';
 import { type LimiterOptions, limiterFields } from '../limiter/options.js';
-import { followPolicy } from '../policy/live.js';
-import { Decision } from '../store/resilient/decision.js';
-import { Engine } from '../store/resilient/engine.js';
-import { Charge, type RateDecision } from './charge.js';
-import { catchUpCounts } from './claim.js';
+import { setUp } from '../limiter/set-up.js';
+import { type Charge, createCharge } from './charge.js';
 import { Leases } from './leases.js';
 import { overrideQuota, type Quota, type QuotaOptions, quotaFields, toQuota } from './quota.js';
+import { restoreUnits } from './spend.js';
+import type { RateDecision } from './status.js';
 
 export interface RateLimiterOptions extends LimiterOptions, QuotaOptions {}
 
@@ -26,50 +25,60 @@ export interface TakeOptions {
 export interface RateLimiter {
   readonly name: string;
   take(key: RateKey, options?: TakeOptions): Promise<RateDecision>;
-  /** @internal */
+}
+
+export interface RateInternals extends Internals {
   prepare(key: RateKey, options?: TakeOptions): Promise<Charge>;
 }
 
 const optionsSchema = fields({ ...limiterFields, ...quotaFields });
 
+/**
+ * Admits at most `limit` units for each key in any span of `window`.
+ *
+ * @example
+ * const limiter = createRateLimiter({ name: 'api', store, secret, limit: 100, window: '1m' });
+ * const { allowed, remaining } = await limiter.take('tenant-7');
+ */
 export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
-  const { name, limit, lease = 1 } = check(optionsSchema, options, 'INVALID_OPTIONS');
+  const checked = check(optionsSchema, options, 'INVALID_OPTIONS');
+  const { name, limit, lease = 1 } = checked;
   if (lease > limit) {
     throw new LimiterError('INVALID_OPTIONS', `lease is ${lease}; give at most the limit, which is ${limit}.`);
   }
-  const engine = new Engine(options);
-  const inForce = followPolicy(name, engine, (overrides) => toQuota(overrideQuota(name, options, overrides)));
-  const leases = new Leases(engine.now);
+  const { now, report, keys, inForce, openVisit, clientAt } = setUp(checked, (overrides) =>
+    toQuota(overrideQuota(name, checked, overrides)),
+  );
+  const leases = new Leases(now);
 
   async function prepare(key: RateKey, { cost = 1, ip }: TakeOptions = {}): Promise<Charge> {
     checkKey(key);
-    const decision = await Decision.open(engine);
-    const { limits: quota, allow, deny } = inForce();
+    const visit = await openVisit();
+    const { limits: quota, isAllowed, refusalFor } = inForce();
     checkCost(cost, quota);
     const byAddress = typeof key !== 'string';
     const address = parseAddress(byAddress ? key.ip : ip);
-    const subject: Subject = byAddress ? { kind: 'address', id: engine.clientOf(address) } : { kind: 'rate', id: key };
-    // Window numbers mean nothing under another window length, so each length has an item of its own.
-    const counter = engine.counter(subject, 'rate', `${quota.windowMs}`, catchUpCounts(quota, engine.now));
-    return new Charge(engine, decision, {
-      name,
-      quota,
+    const subject = byAddress ? keys.subject('address', clientAt(address)) : keys.subject('rate', key);
+    // Each window has an item of its own, because slices that suit one would be dropped too early under another.
+    const counter = { ...keys.counter(subject, 'rate', `${quota.windowMs}`), quota, restore: restoreUnits(quota, now) };
+    const request = {
+      limiter: name,
       counter,
       cost,
-      leases: quota.lease > 1 ? leases : undefined,
-      isDenied: inRanges(address, deny),
-      isExempt: byAddress && inRanges(address, allow),
-    });
+      denial: refusalFor(address),
+      isExempt: byAddress && isAllowed(address),
+    };
+    return createCharge(request, visit, leases, now, report);
   }
 
   async function take(key: RateKey, takeOptions?: TakeOptions): Promise<RateDecision> {
     const charge = await prepare(key, takeOptions);
-    const result = await charge.apply();
+    const decision = await charge.apply();
     charge.close();
-    return result;
+    return decision;
   }
 
-  return { name, take, prepare };
+  return { name, take: withInternals(take, { report, prepare } satisfies RateInternals) };
 }
 
 function checkKey(key: unknown): void {

@@ -1,6 +1,17 @@
 import type { Adjust, Change, Item, Spend } from './contract.js';
 
-/** What each change means, for stores that live in memory. `undefined` when its condition fails. */
+/**
+ * What each change means: the item after it, or `undefined` if its condition fails. A store of your own needs
+ * only to run this atomically.
+ *
+ * @example
+ * const write = (key, change) => database.transaction(async (table) => {
+ *   const before = (await table.get(key)) ?? {};
+ *   const after = applyChange(before, change);
+ *   if (after) await table.put(key, after);
+ *   return { applied: after !== undefined, item: after ?? before };
+ * });
+ */
 export function applyChange(item: Item, change: Change): Item | undefined {
   const tokens = item.tokens ?? [];
   switch (change.kind) {
@@ -25,7 +36,7 @@ export function applyChange(item: Item, change: Change): Item | undefined {
         expiresAtSeconds: item.expiresAtSeconds,
       };
     case 'replace':
-      return haveSameSlots(item, change.expected) ? change.item : undefined;
+      return haveSameFailures(item, change.expected) ? change.item : undefined;
     case 'spend': {
       const count = (offset: number): number => item.counts?.[change.window + offset] ?? 0;
       const fits = change.bounds.some(({ previous, current }) => count(-1) <= previous && count(0) <= current);
@@ -46,7 +57,7 @@ function addToWindow(item: Item, { window, amount, dropWindows, expiresAtSeconds
   return { counts, expiresAtSeconds };
 }
 
-export function haveSameSlots(a: Item, b: Item): boolean {
+export function haveSameFailures(a: Item, b: Item): boolean {
   return a.lockedUntilMs === b.lockedUntilMs && a.strikes === b.strikes && areSameTokens(a.tokens, b.tokens);
 }
 
@@ -62,4 +73,9 @@ export function without(tokens: readonly string[] = [], unwanted: readonly strin
 /** DynamoDB has no empty sets, so no item has an empty list of tokens. */
 export function nonEmpty(tokens: readonly string[]): readonly string[] | undefined {
   return tokens.length > 0 ? tokens : undefined;
+}
+
+export function tokensAddedBy(change: Change): readonly string[] {
+  if (change.kind === 'reserve') return [change.token];
+  return change.kind === 'replace' ? without(change.item.tokens, change.expected.tokens) : [];
 }

@@ -10,7 +10,7 @@ export interface Item {
   readonly lockedUntilMs?: number;
   /** Lockouts: locks already served, for progressive rules. */
   readonly strikes?: number;
-  /** Rate limits: units spent, by window number. */
+  /** Rate limits: the units spent in each slice of time, by the slice's number. */
   readonly counts?: Readonly<Record<number, number>>;
   /** The live policy, as JSON. */
   readonly policy?: string;
@@ -94,8 +94,8 @@ export interface Page {
 }
 
 /**
- * Each write is atomic, and each read sees every earlier write. A store that is up but overloaded on one key
- * throws a `LimiterError` with the code `STORE_BUSY`; any other error counts as an outage.
+ * Where counters are kept. Each write is atomic, and each read sees every earlier write. If one key is
+ * overloaded, throw a `LimiterError` with the code `STORE_BUSY`. Any other error counts as an outage.
  */
 export interface Store {
   /** The deadline for all the calls of one decision. Default 500. */
@@ -110,3 +110,6 @@ export interface Store {
 export function secondAfter(ms: number): number {
   return Math.floor(ms / 1000) + 1;
 }
+
+/** A write that loses a race learns the winner's item, so a few rounds are enough for all but a hot key. */
+export const MAX_ROUNDS = 5;

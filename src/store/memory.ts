@@ -3,7 +3,12 @@ import type { Item, ItemKey, Store } from './contract.js';
 
 const MIN_WRITES_BETWEEN_SWEEPS = 1000;
 
-/** A store for tests and single processes. It is exact, so it holds every key until that key expires. */
+/**
+ * A store for tests and single processes. It is exact, so it holds every key until that key expires.
+ *
+ * @example
+ * const lockout = createLockout({ name: 'login', store: memoryStore(), secret });
+ */
 export function memoryStore(): Store {
   const partitions = new Map<string, Map<string, Item>>();
   let writesUntilSweep = MIN_WRITES_BETWEEN_SWEEPS;

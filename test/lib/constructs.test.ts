@@ -44,7 +44,7 @@ describe('RateLimitAuthorizer', () => {
       {
         ResponseType: 'ACCESS_DENIED',
         StatusCode: '429',
-        ResponseParameters: { 'gatewayresponse.header.Retry-After': "'5400'" },
+        ResponseParameters: { 'gatewayresponse.header.Retry-After': "'3601'" },
         ResponseTemplates: { 'application/json': expect.stringContaining(':$context.authorizer.retryAfterSeconds}') },
       },
     ]);

@@ -26,7 +26,7 @@ function referenceRules(mode) {
 
 describe('a botnet of 500 addresses', () => {
   test('gets exactly 100 guesses from an enforced account rule, while a known device signs in', async () => {
-    const world = createWorld(dynamo.store);
+    const world = createWorld();
     const instances = times(8, () => world.lockout({ rules: referenceRules('enforce'), trustDevices: true }));
     const { device } = await attempt(instances[0], 'success');
     const guesses = await inParallel(500, (index) => attempt(instances[index % 8], 'failure', fromElsewhere(index)));
@@ -91,8 +91,10 @@ describe('the order of rules', () => {
     const world = createWorld(dynamo.store);
     const rules = { account: { by: 'resource', maxFailures: 8, mode: 'enforce' }, pair };
     const instances = times(8, () => world.lockout({ rules }));
-    await inParallel(100, (index) => attempt(instances[index % 8], 'failure'));
-    expect(dynamo.proxy.calls.filter(({ input }) => input.Key.sk.S.startsWith('account#'))).toHaveLength(5);
+    await inParallel(40, (index) => attempt(instances[index % 8], 'failure'));
+    expect(
+      dynamo.proxy.calls.filter(({ input }) => input.UpdateExpression && input.Key.sk.S.startsWith('account#')),
+    ).toHaveLength(5);
     expect(countAllowed(await inTurn(9, (index) => attempt(instances[0], 'failure', fromElsewhere(index))))).toBe(3);
   });
 

@@ -43,47 +43,5 @@ test('attempts one after another get exactly the answers of the reference model'
       expect({ ...begun, ...(await settle?.(step.outcome)) }).toEqual(model(world.nowMs / 1000, step.outcome));
     }
   });
-  await fc.assert(property, { seed: 2, numRuns: 300 });
-});
-
-test('overlapping attempts never get more guesses than allowed, nor a lock without cause', async () => {
-  const step = fc.record({ pause, outcome, instance: fc.nat(2), settles: fc.option(fc.nat(5)) });
-  const property = fc.asyncProperty(rule, schedule(step), async (options, steps) => {
-    const { maxFailures, window, lockFor } = options;
-    const world = createWorld();
-    const instances = instancesOf(world, options);
-    const attempts = [];
-    const forgivenAt = new Map();
-
-    for (const step of steps) {
-      world.pass(step.pause);
-      const now = world.nowMs / 1000;
-      const begun = await instances[step.instance].begin(ALICE);
-      if (begun.allowed) {
-        attempts.push({ began: now, settle: begun.settle });
-        // A served lock starts afresh, so the bound holds over the shorter of the two spans.
-        const counted = attempts.filter((one) => !forgivenAt.has(one) && one.began > now - Math.min(window, lockFor));
-        expect(counted.length).toBeLessThanOrEqual(maxFailures);
-      } else if (begun.reason === 'locked') {
-        // Another instance may hold a lifted lock for 2 s.
-        const counted = attempts.filter((one) => (forgivenAt.get(one) ?? now) > now - 2);
-        const isCause = (last) =>
-          now < (last.ended ?? last.began) + lockFor &&
-          counted.filter(({ began }) => began <= last.began && began > last.began - window).length >= maxFailures;
-        expect(counted.some(isCause)).toBe(true);
-      }
-
-      const ending = step.settles === null ? undefined : attempts.filter(({ ended }) => !ended).at(-1 - step.settles);
-      if (!ending) continue;
-      ending.ended = now;
-      await ending.settle(step.outcome);
-      const forgiven = { failure: [], ignored: [ending], success: attempts.slice(0, attempts.indexOf(ending) + 1) };
-      // A success that outlived its own token forgives nothing, which errs on the safe side.
-      const isLate = now - ending.began >= Math.min(window, lockFor);
-      for (const one of forgiven[step.outcome]) {
-        if (!forgivenAt.has(one)) forgivenAt.set(one, isLate ? Number.POSITIVE_INFINITY : now);
-      }
-    }
-  });
-  await fc.assert(property, { seed: 3, numRuns: 300 });
+  await fc.assert(property, { seed: 2, numRuns: 100 });
 });

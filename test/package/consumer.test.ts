@@ -105,6 +105,6 @@ describe.each([
     const bundle = readFileSync(join(assembly, `asset.${fn.Code.S3Key.replace('.zip', '')}/index.js`), 'utf8');
     const modules = bundle.match(/^\/\/ .*node_modules\/.*/gm).join('\n');
     expect(modules).toContain('lambda-limiter/dist/src/middy');
-    expect(modules).not.toMatch(/aws-cdk|constructs|dynalite|commander|yaml|dist\/(lib|bin|src\/(cli|api|local))/);
+    expect(modules).not.toMatch(/aws-cdk|constructs|dynalite|commander|yaml|dist\/(lib|bin|src\/(cli|app))/);
   });
 });

@@ -4,15 +4,21 @@ import { expect, test } from 'vitest';
 
 /** A folder may import only itself and the folders before it. */
 const INNERMOST_FIRST = [
-  'src/core/',
-  'src/stores/',
-  'src/index.',
-  'src/middy/',
+  'src/base/',
+  'src/store/contract.',
+  'src/identity/',
+  'src/store/',
+  'src/policy/',
+  'src/limiter/',
+  'src/lockout/',
+  'src/rate/',
   'src/adapters/',
-  'src/api/',
-  'src/build/',
+  'src/index.',
+  'src/http/',
+  'src/middy/',
+  'src/fetch/',
+  'src/app/',
   'src/cli/',
-  'src/local/',
   'lib/',
   'bin/',
 ];
@@ -35,13 +41,31 @@ test('imports point one way', () => {
 
 test.each([
   ['src/', /^(aws-cdk-lib|constructs|cdk-nag)/],
-  ['src/core/', /aws|middy/],
+  ...['base', 'identity', 'policy', 'limiter', 'lockout', 'rate'].map((folder) => [`src/${folder}/`, /aws|middy/]),
+  ['src/http/', /^@(aws|middy)/],
   ['src/middy/', /^@(aws|middy)/],
+  ['lib/', /\/(cli|middy)\//],
 ])('%s imports nothing like %s', (folder, forbidden) => {
   expect(imports.filter(({ file, target }) => file.startsWith(folder) && forbidden.test(target))).toEqual([]);
 });
 
+test('no file imports itself through others, even for a type', () => {
+  const targetsOf = (file) =>
+    imports.flatMap((one) =>
+      one.file === file && one.target[0] === '.' ? join(dirname(file), one.target).replace(/js$/, 'ts') : [],
+    );
+  const cleared = new Set();
+  function visit(file, path) {
+    expect(path, `${file} is in a cycle`).not.toContain(file);
+    if (!cleared.has(file)) for (const target of targetsOf(file)) visit(target, [...path, file]);
+    cleared.add(file);
+  }
+  for (const { file } of files) visit(file, []);
+});
+
 test('only entry points read the environment', () => {
-  const readers = files.filter(({ source }) => source.includes('process.env')).map(({ file }) => file.split('/')[0]);
+  const readers = files
+    .filter(({ source }) => /^(?! \*).*process\.env/m.test(source))
+    .map(({ file }) => file.split('/')[0]);
   expect(new Set(readers)).toEqual(new Set(['bin']));
 });

@@ -79,6 +79,20 @@ test('the deny list refuses everything, and the allow list lifts only limits by 
   expect(countAllowed(await inTurn(9, () => limiter.take('k', { ip: ALICE.ip })))).toBe(3);
 });
 
+test('an override for a rule that is gone leaves the rest in force, and is reported until it is mended', async () => {
+  const { world, lockout, publish } = setUp();
+  await publish({ login: { gone: { maxFailures: 9 }, pair: { maxFailures: 2 } }, deny: ['192.0.2.0/24'] });
+  expect(countAllowed(await fail(lockout, 6))).toBe(2);
+  world.pass(31);
+  expect((await lockout.begin({ ...ALICE, ip: '192.0.2.1' })).reason).toBe('denied');
+  expect(world.eventsOf('policy-failed')).toHaveLength(2);
+  await publish({});
+  await lockout.begin(BOB);
+  world.pass(31);
+  await lockout.begin(BOB);
+  expect(world.eventsOf('policy-failed')).toHaveLength(2);
+});
+
 test.each([
   ['not JSON', '{'],
   ['a bad value', { login: { pair: { maxFailures: 'many' } } }],

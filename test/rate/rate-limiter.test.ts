@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import * as firstRelease from '../fixtures/release-v1.js';
 import { useDynamo } from '../support/dynamo.js';
 import { countAllowed, createWorld, inParallel, inTurn, START_MS, times } from '../support/world.js';
 
@@ -11,64 +12,70 @@ function fleet(options, newStore = dynamo.store) {
   return { world, take: (index, key = 'k') => instances[index % 8].take(key) };
 }
 
-describe('100 a minute over 8 instances', () => {
+describe('over 8 instances', () => {
   test.each([
     ['returns', () => dynamo.store()],
     ['omits', () => dynamo.store({ endpoint: dynamo.engine.url })],
-  ])('400 parallel requests admit exactly 100, on an engine that %s the old item', async (_, newStore) => {
-    expect(countAllowed(await inParallel(400, fleet({}, newStore).take))).toBe(100);
-  });
-
-  test('a burst across a window boundary admits at most 102', async () => {
-    const { world, take } = fleet();
-    world.pass(59.5);
-    const before = countAllowed(await inParallel(150, take));
-    world.pass(1.5);
-    const after = countAllowed(await inParallel(150, take));
-    expect([before, after]).toEqual([100, 1]);
-  });
-
-  test.each(['warm', 'cold'])('at 80%% of the limit, %s instances average at most 1.05 requests', async (kind) => {
-    const { world, take } = fleet();
-    const results = await inTurn(240, (index) => {
-      world.pass(0.75);
-      return kind === 'warm' ? take(index) : world.limiter().take('k');
-    });
-    expect(countAllowed(results)).toBe(240);
-    expect(dynamo.proxy.calls.length / 240).toBeLessThanOrEqual(1.05);
-  });
+  ])(
+    '120 parallel requests over two slices admit exactly 30, on an engine that %s the old item',
+    async (_, newStore) => {
+      const { world, take } = fleet({ limit: 30 }, newStore);
+      await world.limiter({ limit: 30 }).take('k', { cost: 10 });
+      world.pass(10);
+      expect(countAllowed(await inParallel(120, take))).toBe(20);
+      expect((await world.limiter({ limit: 30 }).take('k')).retryAfterSeconds).toBe(53);
+    },
+  );
 
   test('a flood over the limit is refused from memory', async () => {
-    const { take } = fleet();
-    await inTurn(108, take);
+    const { take } = fleet({ limit: 10 });
+    await inTurn(18, take);
     expect(await dynamo.proxy.callsOf(() => inTurn(1000, take))).toEqual([]);
   });
 });
 
-test('a lease of 100 lets 9,200 to 10,000 of 50,000 through a quota of 10,000, in at most 500 requests', async () => {
-  const { world, take } = fleet({ limit: 10_000, lease: 100 });
-  const waves = await inTurn(100, () => {
-    world.pass(0.5);
-    return inParallel(500, take);
+describe('in any span', () => {
+  test("100 calls at a minute's end leave none for the next 60 s", async () => {
+    const world = Object.assign(createWorld(), { nowMs: MINUTE_START_MS - 1 });
+    const limiter = world.limiter();
+    const second = () => inTurn(110, () => limiter.take('k')).finally(() => world.pass(1));
+    expect(countAllowed((await inTurn(60, second)).flat())).toBe(100);
   });
-  expect(countAllowed(waves.flat())).toBeGreaterThanOrEqual(9200);
-  expect(countAllowed(waves.flat())).toBeLessThanOrEqual(10_000);
-  expect(dynamo.proxy.calls.length).toBeLessThanOrEqual(500);
-  expect(await take(0, 'another service')).toMatchObject({ allowed: true, remaining: 9999 });
-});
 
-test.each([1, 2, 3, 7])(
-  'an item stays under 1 kB for a client that meets a cold instance every %i windows',
-  async (gap) => {
-    const world = createWorld(dynamo.store);
-    const sizes = await inTurn(70, async () => {
-      world.pass(gap);
-      await world.limiter({ window: '1s', limit: 1e12 }).take('k', { cost: 1e11 });
-      return JSON.stringify((await dynamo.items())[0]).length;
+  test.each([
+    ['1m', 61],
+    ['1d', 86_401],
+  ])('one call in %s waits %i s for the next, every time', async (window, seconds) => {
+    const world = createWorld();
+    const limiter = world.limiter({ limit: 1, window });
+    await inTurn(5, async () => {
+      expect(await inTurn(2, () => limiter.take('k'))).toMatchObject([
+        { allowed: true },
+        { retryAfterSeconds: seconds },
+      ]);
+      world.pass(seconds);
     });
-    expect(Math.max(...sizes)).toBeLessThan(1000);
-  },
-);
+  });
+
+  test("a day's 100, spent at once, are all back within 25.2 hours", async () => {
+    const world = createWorld();
+    const limiter = world.limiter({ window: '1d' });
+    await limiter.take('k', { cost: 100 });
+    world.pass(25.2 * 3600);
+    expect(await limiter.take('k', { cost: 100 })).toMatchObject({ allowed: true });
+  });
+
+  test('97 units that the first release counted leave 3', async () => {
+    const world = createWorld(dynamo.store);
+    await firstRelease
+      .createRateLimiter({ name: 'api', limit: 100, window: '1m', ...world.options() })
+      .take('k', { cost: 97 });
+    world.pass(59);
+    expect(countAllowed(await inTurn(5, () => world.limiter().take('k')))).toBe(3);
+    world.pass(41);
+    expect((await world.limiter().take('k')).remaining).toBe(96);
+  });
+});
 
 describe('a decision', () => {
   test('charges its cost, and a refusal charges nothing', async () => {

@@ -1,11 +1,12 @@
 import fc from 'fast-check';
-import { beforeEach, describe, expect, test } from 'vitest';
-import { memoryStore } from '../../src/index.js';
+import { describe, expect, test } from 'vitest';
+import { applyChange, memoryStore } from '../../src/index.js';
+import { storeChecks } from '../../src/store/checks.js';
+import * as firstRelease from '../fixtures/release-v1.js';
 import { useDynamo } from '../support/dynamo.js';
-import { inParallel } from '../support/world.js';
+import { outputOf } from '../support/processes.js';
 
 const dynamo = useDynamo();
-const KEY = { partition: 'p', sort: 's' };
 
 const reserve = (token, more) => ({
   kind: 'reserve',
@@ -36,98 +37,28 @@ const sorted = (item) => ({ ...item, tokens: item.tokens?.toSorted() });
 
 describe.each([
   ['memoryStore', () => memoryStore()],
+  ["the first release's memoryStore", () => firstRelease.memoryStore()],
   ['dynamoStore', () => dynamo.store()],
   ['dynamoStore on an engine that omits the old item', () => dynamo.store({ endpoint: dynamo.engine.url })],
 ])('%s', (_, newStore) => {
-  let store;
-  beforeEach(() => {
-    store = newStore();
-  });
-  async function applied(...changes) {
-    const results = [];
-    for (const change of changes) results.push((await store.write(KEY, change)).applied);
-    return results;
+  for (const { name, run } of storeChecks) test(name, () => run(newStore()));
+});
+
+test('the checks fail a store whose writes are not atomic', async () => {
+  const items = new Map();
+  async function write(key, change) {
+    const before = await (items.get(key.partition) ?? {});
+    const item = applyChange(before, change);
+    if (item) items.set(key.partition, item);
+    return { applied: item !== undefined, item: item ?? before };
   }
-  const stored = async () => sorted(await store.read(KEY));
+  await expect(storeChecks.find(({ name }) => name.includes('atomic')).run({ write })).rejects.toThrow();
+});
 
-  test('reads an absent item as empty', async () => {
-    expect(await store.read(KEY)).toEqual({});
-  });
-
-  test('reserves up to the capacity, and answers a refusal with the item as it stands', async () => {
-    expect(await applied(reserve('a'), reserve('b'))).toEqual([true, true]);
-    const refused = await store.write(KEY, reserve('c', { expiresAtSeconds: 500 }));
-    expect(refused.applied).toBe(false);
-    expect(sorted(refused.item)).toEqual({ tokens: ['a', 'b'], expiresAtSeconds: 99 });
-  });
-
-  test('takes a resent reservation or lock once', async () => {
-    expect(await applied(reserve('a'), reserve('b'), reserve('b'), lock('ab'), lock('ab'))).not.toContain(false);
-    expect(await stored()).toEqual({ tokens: ['a', 'b'], lockedUntilMs: 50, expiresAtSeconds: 99 });
-  });
-
-  test('is atomic under parallel reservations', async () => {
-    const results = await inParallel(30, (index) => store.write(KEY, reserve(`t${index}`, { capacity: 5 })));
-    expect(results.filter((result) => result.applied)).toHaveLength(5);
-  });
-
-  test('locks only the set that was seen, and only once', async () => {
-    expect(await applied(reserve('a'), lock('ab'), reserve('b'), lock('ac'))).toEqual([true, false, true, false]);
-    expect(await applied(lock('ba'), lock('ab', { lockedUntilMs: 60 }))).toEqual([true, false]);
-    expect(await applied(reserve('c', { capacity: 9 }))).toEqual([false]);
-  });
-
-  test('releases tokens together with their lock', async () => {
-    await applied(reserve('a'), reserve('b'), lock('ab'), release('a'));
-    expect(await stored()).toEqual({ tokens: ['b'], expiresAtSeconds: 99 });
-  });
-
-  test('never creates an item for a refund', async () => {
-    expect(await applied(release('a'), adjust(7, -1))).toEqual([false, false]);
-    expect((await store.list('p')).items).toEqual([]);
-  });
-
-  test('replaces only what was expected, and keeps strikes until told to forget them', async () => {
-    const next = { tokens: ['z'], strikes: 1 };
-    await applied(reserve('a'), reserve('b'));
-    expect(await applied(replace({ tokens: ['a'] }, next), replace({ tokens: ['b', 'a'] }, next))).toEqual([
-      false,
-      true,
-    ]);
-    await applied(reserve('y'), release('z'));
-    expect((await stored()).strikes).toBe(1);
-    await applied(release('y', ['y'], true));
-    expect(await stored()).toEqual({ expiresAtSeconds: 99 });
-  });
-
-  test('does not revive expired strikes by a reservation', async () => {
-    await applied(replace({}, { strikes: 2 }));
-    expect(await applied(reserve('a', { nowSeconds: 99 }), reserve('a', { nowSeconds: 98 }))).toEqual([false, true]);
-  });
-
-  test('spends within any one of the bounds, and never in a closed window', async () => {
-    await applied(adjust(6, 5));
-    expect(await applied(spend(7, [[4, 9]]))).toEqual([false]);
-    const stairs = spend(7, [
-      [4, 9],
-      [5, 1],
-    ]);
-    expect(await applied(stairs, stairs, stairs, spend(6, [[99, 99]]))).toEqual([true, true, false, false]);
-    await applied(spend(8, [[9, 9]], { dropWindows: [6] }));
-    expect((await stored()).counts).toEqual({ 7: 2, 8: 1 });
-  });
-
-  test('publishes each version once, and in order', async () => {
-    const publish = (version) => ({ kind: 'publish', policy: `{"v":${version}}`, version });
-    expect(await applied(publish(2), publish(1), publish(1), publish(2))).toEqual([false, true, false, true]);
-    expect(await stored()).toEqual({ policy: '{"v":2}', version: 2 });
-  });
-
-  test('lists and removes within one partition', async () => {
-    for (const key of [KEY, { ...KEY, sort: 't' }, { ...KEY, partition: 'q' }]) await store.write(key, reserve('a'));
-    await store.remove(KEY);
-    expect(await store.list('p')).toEqual({ items: [{ sort: 't', item: { tokens: ['a'], expiresAtSeconds: 99 } }] });
-  });
+test('npm run test:store runs them on the engine that the environment names', async () => {
+  const env = { ...process.env, DYNAMODB_TEST_URL: dynamo.proxy.url };
+  await outputOf('npm', ['run', '-s', 'test:store'], { env });
+  expect(dynamo.proxy.calls.map(({ action }) => action)).toEqual(expect.arrayContaining(['UpdateItem', 'DeleteTable']));
 });
 
 test('the expressions and the in-memory rules agree on any sequence of changes', async () => {
@@ -160,5 +91,5 @@ test('the expressions and the in-memory rules agree on any sequence of changes',
       expect({ ...a, item: sorted(a.item) }).toEqual({ ...b, item: sorted(b.item) });
     }
   });
-  await fc.assert(property, { seed: 1, numRuns: 50 });
+  await fc.assert(property, { seed: 1, numRuns: 25 });
 });

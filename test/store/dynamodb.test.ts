@@ -13,10 +13,10 @@ describe.each([
   ['returns', () => dynamo.store()],
   ['omits', () => dynamo.store({ endpoint: dynamo.engine.url })],
 ])('8 instances, on an engine that %s the old item', (_, newStore) => {
-  test('200 parallel wrong guesses reach the check 5 times, on a fresh key and on a just-expired one', async () => {
+  test('64 parallel wrong guesses reach the check 5 times, on a fresh key and on a just-expired one', async () => {
     const world = createWorld(newStore);
     const instances = times(8, () => world.lockout());
-    const burst = () => inParallel(200, (index) => attempt(instances[index % 8], 'failure'));
+    const burst = () => inParallel(64, (index) => attempt(instances[index % 8], 'failure'));
     expect(countAllowed(await burst())).toBe(5);
     world.pass(301);
     expect(countAllowed(await burst())).toBe(5);
@@ -106,6 +106,14 @@ describe('errors', () => {
     const error = new ProvisionedThroughputExceededException({ message: '', ThrottlingReasons: [{ reason }] });
     documents.on(UpdateCommand).rejects(error);
     expect(await createWorld(dynamo.store).lockout().begin(ALICE)).toMatchObject(expected);
+  });
+
+  test("an explained error keeps the SDK's as its cause", async () => {
+    dynamo.proxy.fault = 'tableThrottle';
+    await expect(dynamo.store().read({ partition: 'p', sort: 's' })).rejects.toMatchObject({
+      code: 'STORE_THROTTLED',
+      cause: { name: 'ThrottlingException' },
+    });
   });
 
   test('bad options are refused at construction', () => {

@@ -40,7 +40,8 @@ test('locks, strikes, failures and device tokens', async () => {
 
 test('rate counts', async () => {
   const limiter = world.limiter({ secret });
-  expect((await limiter.take('tenant')).remaining).toBe(69);
+  // Version 1 did not record when in a window its units were spent, so both windows count in full.
+  expect((await limiter.take('tenant')).remaining).toBe(59);
   expect((await limiter.take({ ip: ALICE.ip })).remaining).toBe(94);
 });
 

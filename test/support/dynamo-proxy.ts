@@ -20,9 +20,9 @@ const FAULTS = {
   stalledBody: (response) => response.writeHead(200, { ...JSON_TYPE, 'Content-Length': 100 }).write('{'),
   hotKey: throttled('TableWriteKeyRangeThroughputExceeded'),
   tableThrottle: throttled('TableWriteMaxOnDemandThroughputExceeded'),
+  transaction: answer(400, 'TransactionConflictException'),
   accessDenied: answer(400, 'AccessDeniedException'),
   lostReply: (response, forward) => forward().then(() => response.socket.resetAndDestroy()),
-  landsThenHangs: (_response, forward) => forward(),
 };
 
 export async function startProxy(engineUrl, { delayMs = 0 } = {}) {

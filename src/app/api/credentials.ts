@@ -1,4 +1,4 @@
-import { Deadline } from '../../store/resilient/deadline.js';
+import { withTimeout } from '../../base/timeout.js';
 import type { Account, Accounts } from './accounts.js';
 import { DECOY_HASH, verifyPassword } from './passwords.js';
 
@@ -18,8 +18,7 @@ export function checkAgainst(accounts: Pick<Accounts, 'find'>, onError: (error: 
   return async (username, password) => {
     let account: Account | undefined;
     try {
-      const deadline = new Deadline(LOOKUP_TIMEOUT_MS, 'the accounts table');
-      account = await deadline.run((signal) => accounts.find(username, signal));
+      account = await withTimeout('the accounts table', LOOKUP_TIMEOUT_MS, (signal) => accounts.find(username, signal));
     } catch (error) {
       onError(error);
       return 'unavailable';

@@ -1,5 +1,5 @@
 import { jwtVerify, SignJWT } from 'jose';
-import { deriveKey } from '../../identity/keyring.js';
+import { deriveKey } from '../../identity/keys.js';
 
 /** Short, because nothing revokes a token: a disabled account keeps its session this long. */
 export const SESSION_SECONDS = 900;

@@ -1,4 +1,4 @@
-import { LimiterError, messageOf } from '../../base/errors.js';
+import { causedBy, type ErrorCode, type LimiterError } from '../../base/errors.js';
 
 const THROTTLES = ['ThrottlingException', 'ProvisionedThroughputExceededException', 'RequestLimitExceeded'];
 
@@ -17,30 +17,33 @@ export function isThrottle(error: unknown): error is SdkError {
 
 /** Turns the errors that an operator can act on into ones that say how. Others pass unchanged. */
 export function explain(error: unknown, tableName: string): unknown {
+  const explained = (code: ErrorCode, detail: string): LimiterError => causedBy(error, code, detail);
+  if (isNamed(error, 'TransactionConflictException')) {
+    return explained('STORE_BUSY', `a transaction holds one key of table ${tableName}; its clients are told to retry.`);
+  }
   if (isThrottle(error)) {
     const reasons = (error.throttlingReasons ?? error.ThrottlingReasons ?? []).map(({ reason }) => reason ?? '');
     // With no reason given it may be a hot key, and taking that for an outage would hand out guesses.
     return reasons.length === 0 || reasons.some((reason) => reason.endsWith('KeyRangeThroughputExceeded'))
-      ? new LimiterError('STORE_BUSY', `table ${tableName} is throttling one key; its clients are told to retry.`)
-      : new LimiterError('STORE_THROTTLED', `table ${tableName} is throttled (${reasons}); raise its throughput.`);
+      ? explained('STORE_BUSY', `table ${tableName} is throttling one key; its clients are told to retry.`)
+      : explained('STORE_THROTTLED', `table ${tableName} is throttled (${reasons}); raise its throughput.`);
   }
   if (isNamed(error, 'ResourceNotFoundException')) {
-    return new LimiterError(
-      'TABLE_NOT_FOUND',
-      `table ${tableName} does not exist; check its name and region, or create it with LimiterTable or tableDefinition().`,
-    );
+    const remedy = 'check its name and region, or create it with LimiterTable or tableDefinition()';
+    return explained('TABLE_NOT_FOUND', `table ${tableName} does not exist; ${remedy}.`);
   }
   if (isNamed(error, 'AccessDeniedException')) {
-    return new LimiterError(
-      'ACCESS_DENIED',
-      `access to table ${tableName} was denied; grant dynamodb:UpdateItem and dynamodb:GetItem, as LimiterTable.connect() does, and to operators also dynamodb:Query and dynamodb:DeleteItem.`,
-    );
+    const remedy =
+      'grant dynamodb:UpdateItem and dynamodb:GetItem, as LimiterTable.connect() does, ' +
+      'and to operators also dynamodb:Query and dynamodb:DeleteItem';
+    return explained('ACCESS_DENIED', `access to table ${tableName} was denied; ${remedy}.`);
   }
   return error;
 }
 
-/** An error that the SDK will not retry. It has no `cause`, as the SDK would look there too. */
-export function asFinal(error: unknown, tableName: string): LimiterError {
-  const explained = explain(error, tableName);
-  return explained instanceof LimiterError ? explained : new LimiterError('STORE_UNAVAILABLE', messageOf(error));
+/** Carries an error past the SDK's retry loop. It is not the `cause`, because the SDK looks there too. */
+export class NotRetried extends Error {
+  constructor(readonly original: unknown) {
+    super('not retried');
+  }
 }

@@ -4,7 +4,7 @@ import * as v from 'valibot';
 import { check, fields, text, wholeNumber, withMethod } from '../../base/validate.js';
 import type { Change, Item, ItemKey, Page, Store, WriteResult } from '../contract.js';
 import { toUpdate } from './expressions.js';
-import { asFinal, explain, isNamed, isThrottle } from './failures.js';
+import { explain, isNamed, isThrottle, NotRetried } from './failures.js';
 import { decodeItem, encodeKey, PARTITION_KEY, SORT_KEY, unmarshalItem } from './format.js';
 
 export interface DynamoStoreOptions {
@@ -23,14 +23,19 @@ const optionsSchema = fields({
   timeoutMs: v.optional(wholeNumber(1, 900_000)),
 });
 
+/**
+ * Keeps counters in a DynamoDB table, with one conditional update for each change.
+ *
+ * @example
+ * const store = dynamoStore({ tableName: process.env.LIMITER_TABLE_NAME ?? '' });
+ */
 export function dynamoStore(options: DynamoStoreOptions): Store {
   const { tableName, client = new DynamoDBClient({}), timeoutMs } = check(optionsSchema, options, 'INVALID_OPTIONS');
   // from() overwrites the client's marshalling options, which the caller may be relying on.
-  const { translateConfig } = (client as unknown as DynamoDBDocumentClient).config;
-  const documents = DynamoDBDocumentClient.from(client, translateConfig);
+  const documents = DynamoDBDocumentClient.from(client, Reflect.get(client.config, 'translateConfig'));
 
   const explained = (error: unknown): never => {
-    throw explain(error, tableName);
+    throw explain(error instanceof NotRetried ? error.original : error, tableName);
   };
 
   /** Runs inside the SDK's retry loop. Its back-off would outlast the deadline and make a throttle look like a hang. */
@@ -38,7 +43,7 @@ export function dynamoStore(options: DynamoStoreOptions): Store {
     return <Args, Result>(next: (args: Args) => Promise<Result>) =>
       (args: Args): Promise<Result> =>
         next(args).catch((error: unknown) => {
-          throw isFinal(error) ? asFinal(error, tableName) : error;
+          throw isFinal(error) && !(error instanceof NotRetried) ? new NotRetried(error) : error;
         });
   }
   const insideRetries = { step: 'finalizeRequest', priority: 'low' } as const;

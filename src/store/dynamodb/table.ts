@@ -1,7 +1,12 @@
 import type { CreateTableCommandInput } from '@aws-sdk/client-dynamodb';
 import { PARTITION_KEY, SORT_KEY } from './format.js';
 
-/** The input for `CreateTableCommand`, which cannot turn on TTL: do that next, on the attribute `expiresAt`. */
+/**
+ * The input for `CreateTableCommand`, which cannot turn on TTL: do that next, on the attribute `expiresAt`.
+ *
+ * @example
+ * await client.send(new CreateTableCommand(tableDefinition('limiter')));
+ */
 export function tableDefinition(tableName: string): CreateTableCommandInput {
   return {
     TableName: tableName,

@@ -1,43 +1,79 @@
+import { randomUUID } from 'node:crypto';
+import { isWithin } from '../../base/duration.js';
+import { hasCode, messageOf } from '../../base/errors.js';
+import type { OnStoreError } from '../../base/events.js';
 import { OUTAGE_PAUSE_MS } from '../../base/refusal.js';
+import type { Report } from '../../base/reporter.js';
+import { withTimeout } from '../../base/timeout.js';
+import { COUNTER_PREFIX } from '../../identity/keys.js';
+import type { Change, Store } from '../contract.js';
 
 const FAILURES_BEFORE_PAUSE = 2;
 
 // A first call also pays for DNS, TLS, credentials and the secret, on a cold CPU.
-const FIRST_CONNECTION_EXTRA_MS = 1500;
+const FIRST_CALL_EXTRA_MS = 1500;
 
-/** Decides whether the store is worth asking, and for how long. */
-export class StoreHealth {
-  readonly timeoutMs: number;
-  readonly #now: () => number;
+/** A write that cannot apply. A read would not show a store that reads and cannot write. */
+const PROBE: Change = { kind: 'release', token: 'probe', tokens: ['probe'], forgetStrikes: false };
+
+/** What one instance believes about the store: whether it is worth asking, and for how long. */
+export class Health {
   #isWarm = false;
+  #writesAnswered = 0;
   #failures = 0;
-  #pausedUntilMs = 0;
+  #failedAtMs = 0;
+  #hasReportedOutage = false;
+  #trial: Promise<void> | undefined;
 
-  constructor(timeoutMs: number, now: () => number) {
-    this.timeoutMs = timeoutMs;
-    this.#now = now;
+  constructor(
+    private readonly store: Store,
+    private readonly onStoreError: OnStoreError,
+    private readonly now: () => number,
+    private readonly report: Report,
+  ) {}
+
+  readonly timeoutMs = (): number => this.store.timeoutMs ?? 500;
+  readonly allowanceMs = (): number => this.timeoutMs() + (this.#isWarm ? 0 : FIRST_CALL_EXTRA_MS);
+  readonly writesAnswered = (): number => this.#writesAnswered;
+  readonly isPaused = (): boolean => this.#failures >= FAILURES_BEFORE_PAUSE;
+
+  /**
+   * Ends a pause that has run out, if `trial` succeeds. Parallel decisions all wait for that: one that went on
+   * from memory could be given the same last guess as one that asked the store.
+   */
+  async resume(trial: () => Promise<void>): Promise<void> {
+    if (isWithin(OUTAGE_PAUSE_MS, this.#failedAtMs, this.now())) return;
+    const run = async (): Promise<void> => {
+      await trial();
+      this.#failures = 0;
+    };
+    this.#trial ??= run().catch((error: unknown) => this.failed(error));
+    await this.#trial;
+    this.#trial = undefined;
   }
 
-  get allowanceMs(): number {
-    return this.timeoutMs + (this.#isWarm ? 0 : FIRST_CONNECTION_EXTRA_MS);
+  /** Goes to a key that nobody else uses, so no queue can hold it up. */
+  async probe(): Promise<void> {
+    const key = { partition: COUNTER_PREFIX + randomUUID(), sort: 'probe' };
+    await withTimeout('the store', this.allowanceMs(), (signal) => this.store.write(key, PROBE, signal)).catch(
+      (error: unknown) => hasCode(error, 'STORE_BUSY') || Promise.reject(error),
+    );
+    this.#writesAnswered += 1;
   }
 
-  /** During an outage, lets one decision through as a probe after each pause. */
-  admit(): boolean {
-    if (this.#failures < FAILURES_BEFORE_PAUSE) return true;
-    if (this.#now() < this.#pausedUntilMs) return false;
-    this.#pausedUntilMs = this.#now() + OUTAGE_PAUSE_MS;
-    return true;
-  }
-
-  answered(): void {
+  answered(call: 'read' | 'write'): void {
     this.#isWarm = true;
-    this.#failures = 0;
+    if (call === 'write') [this.#writesAnswered, this.#failures] = [this.#writesAnswered + 1, 0];
+    if (this.#hasReportedOutage && this.#failures === 0) {
+      this.#hasReportedOutage = !this.report({ type: 'recovered', message: 'The store answers again.' });
+    }
   }
 
-  failed(): void {
+  failed(error: unknown): void {
     this.#isWarm = true;
     this.#failures += 1;
-    this.#pausedUntilMs = this.#now() + OUTAGE_PAUSE_MS;
+    this.#failedAtMs = this.now();
+    const { onStoreError } = this;
+    if (this.report({ type: 'degraded', message: messageOf(error), onStoreError })) this.#hasReportedOutage = true;
   }
 }

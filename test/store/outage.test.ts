@@ -1,6 +1,7 @@
+// Faults as the real SDK meets them. Stories that depend on timing are in the simulation.
 import { describe, expect, test, vi } from 'vitest';
-import { useDynamo } from '../../support/dynamo.js';
-import { inSequence } from '../../support/dynamo-proxy.js';
+import { useDynamo } from '../support/dynamo.js';
+import { inSequence } from '../support/dynamo-proxy.js';
 import {
   ALICE,
   attempt,
@@ -11,73 +12,29 @@ import {
   inTurn,
   SECRET,
   times,
-} from '../../support/world.js';
+} from '../support/world.js';
 
 const dynamo = useDynamo();
-const BOB = { ...ALICE, resource: 'bob' };
-const CAROL = { ...ALICE, resource: 'carol' };
-const TIMEOUT_MS = 1000;
-
-// The deadline has to be short enough to wait out, so a stalled machine can meet it where no fault was meant.
-vi.setConfig({ retry: 2 });
-
-const newWorld = () => createWorld(() => dynamo.store({ timeoutMs: TIMEOUT_MS }));
+const newWorld = () => createWorld(dynamo.store);
 
 function recover(world) {
   dynamo.proxy.fault = undefined;
   world.pass(6);
 }
 
-describe.each(['hang', 'reset', 'error500', 'stalledBody', 'tableThrottle', 'landsThenHangs'])('under %s', (fault) => {
-  test('an honest user gets in, a lock holds, and three failures leave two, also after recovery', async () => {
-    const world = newWorld();
-    const lockout = world.lockout();
-    await fail(lockout, 5);
-    await fail(lockout, 3, BOB);
-    world.pass(3);
-
-    dynamo.proxy.fault = fault;
-    expect(countAllowed(await fail(lockout, 6, BOB))).toBe(2);
-    expect(await lockout.begin(ALICE)).toMatchObject({ reason: 'locked', retryAfterSeconds: 297 });
-    expect((await attempt(lockout, 'success', CAROL)).allowed).toBe(true);
-    expect(world.eventsOf('degraded')).toMatchObject([{ level: 'error', onStoreError: 'fallback' }]);
-
-    recover(world);
-    expect(await lockout.begin(BOB)).toMatchObject({ reason: 'locked', retryAfterSeconds: 294 });
-    expect((await world.lockout().begin(BOB)).reason).toBe('locked');
-    expect(countAllowed(await fail(lockout, 6, CAROL))).toBe(5);
-    expect(world.eventsOf('recovered')).toHaveLength(1);
-  });
-});
-
-test('a flapping store gives five guesses in all', async () => {
-  const world = newWorld();
+test.each(['hang', 'reset', 'error500', 'stalledBody', 'tableThrottle'])('%s is an outage', async (fault) => {
+  const store = dynamo.store();
+  const world = createWorld(() => store);
   const lockout = world.lockout();
-  const guesses = await inTurn(12, (index) => {
-    dynamo.proxy.fault = index % 2 === 0 ? 'accessDenied' : undefined;
-    world.pass(6);
-    return attempt(lockout, 'failure');
-  });
-  expect(countAllowed(guesses)).toBe(5);
-});
-
-test('failures gathered in an outage hold against a burst at recovery', async () => {
-  const world = createWorld(dynamo.store);
-  const lockout = world.lockout();
-  dynamo.proxy.fault = 'accessDenied';
   await fail(lockout, 3);
+  // The deadline is short only while no call can succeed, so the answers do not depend on the machine's speed.
+  [dynamo.proxy.fault, store.timeoutMs] = [fault, 100];
+  expect(countAllowed(await fail(lockout, 6))).toBe(2);
+  expect(world.eventsOf('degraded')[0]).toMatchObject({ level: 'error', onStoreError: 'fallback' });
+  store.timeoutMs = 100_000;
   recover(world);
-  expect(countAllowed(await inParallel(30, () => attempt(lockout, 'failure')))).toBe(2);
-});
-
-test('a success in an outage clears the stored failures afterwards', async () => {
-  const world = createWorld(dynamo.store);
-  const lockout = world.lockout();
-  await fail(lockout, 4);
-  dynamo.proxy.fault = 'accessDenied';
-  await attempt(lockout, 'success');
-  recover(world);
-  expect(countAllowed(await fail(lockout, 6))).toBe(5);
+  expect(await lockout.begin(ALICE)).toMatchObject({ reason: 'locked', retryAfterSeconds: 294 });
+  expect((await world.lockout().begin(ALICE)).reason).toBe('locked');
 });
 
 describe('a lost reply', () => {
@@ -104,12 +61,21 @@ describe('a lost reply', () => {
     dynamo.proxy.fault = inSequence('lostReply');
     expect(countAllowed(await inTurn(9, () => limiter.take('k')))).toBe(4);
   });
+
+  test('to a refund is not resent by the SDK', async () => {
+    const world = newWorld();
+    await world.limiter({ limit: 5 }).take('k', { cost: 3 });
+    world.pass(2);
+    await world.limiter({ limit: 5 }).take('k', { cost: 2 });
+    dynamo.proxy.fault = inSequence(undefined, 'lostReply');
+    expect(countAllowed(await inTurn(3, () => world.limiter({ limit: 5 }).take('k')))).toBe(0);
+  });
 });
 
 describe('contention', () => {
-  test('a throttled key wins no guess on any cold instance, and is no outage', async () => {
+  test.each(['hotKey', 'transaction'])('%s wins no guess on any cold instance, and is no outage', async (fault) => {
     const world = newWorld();
-    dynamo.proxy.fault = 'hotKey';
+    dynamo.proxy.fault = fault;
     const results = await inTurn(8, () => fail(world.lockout(), 3));
     expect(new Set(results.flat().map(({ reason }) => reason))).toEqual(new Set(['busy']));
     expect(await world.limiter().take('k')).toMatchObject({ reason: 'busy', retryAfterSeconds: 1 });
@@ -209,66 +175,9 @@ describe('the secret', () => {
   });
 });
 
-describe('catching up', () => {
-  test('a guess whose reply timed out cannot later lift the lock that it helped to cause', async () => {
-    const world = newWorld();
-    const rules = { pair: { by: 'resource+ip', lockFor: '1h' } };
-    const [unlucky, other] = times(2, () => world.lockout({ rules }));
-    dynamo.proxy.fault = inSequence('landsThenHangs');
-    await fail(unlucky, 1);
-    await fail(other, 4);
-    world.pass(301);
-    expect(await unlucky.begin(ALICE)).toMatchObject({ reason: 'locked', retryAfterSeconds: 3299 });
-  });
-
-  test('a success still clears failures whose delivery went unanswered', async () => {
-    const world = newWorld();
-    const lockout = world.lockout();
-    dynamo.proxy.fault = 'accessDenied';
-    await fail(lockout, 4);
-    recover(world);
-    dynamo.proxy.fault = inSequence(undefined, 'landsThenHangs');
-    await attempt(lockout, 'success');
-    recover(world);
-    expect((await attempt(lockout, 'failure')).attemptsRemaining).toBe(4);
-  });
-
-  test('does not undo an unlock', async () => {
-    const world = createWorld(dynamo.store);
-    const lockout = world.lockout();
-    await fail(lockout, 3);
-    dynamo.proxy.fault = 'accessDenied';
-    await fail(lockout, 2);
-    recover(world);
-    await world.lockout().unlock({ resource: ALICE.resource });
-    expect((await lockout.begin(ALICE)).allowed).toBe(true);
-  });
-
-  test('reports a lock that only the joined counts cause', async () => {
-    const world = createWorld(dynamo.store);
-    const lockout = world.lockout();
-    await fail(world.lockout(), 3);
-    dynamo.proxy.fault = 'accessDenied';
-    await fail(lockout, 2);
-    recover(world);
-    expect(countAllowed(await fail(lockout, 2))).toBe(0);
-    expect(world.eventsOf('locked')).toMatchObject([{ rule: 'pair', retryAfterSeconds: 294 }]);
-  });
-
-  test('delivers a rate count once, though requests add to it meanwhile', async () => {
-    const world = createWorld(dynamo.store);
-    const limiter = world.limiter({ window: '1h' });
-    dynamo.proxy.fault = 'accessDenied';
-    await inTurn(50, () => limiter.take('k'));
-    recover(world);
-    await inParallel(2, () => limiter.take('k'));
-    expect((await world.limiter({ window: '1h' }).take('k')).remaining).toBe(47);
-  });
-
-  test('pauses for a store that reads and cannot write', async () => {
-    const lockout = createWorld(dynamo.store).lockout();
-    dynamo.proxy.fault = ({ action }) => action === 'UpdateItem' && 'accessDenied';
-    await fail(lockout, 2);
-    expect(await dynamo.proxy.callsOf(() => fail(lockout, 6))).toEqual([]);
-  });
+test('a store that reads and cannot write is left alone after two failures', async () => {
+  const lockout = newWorld().lockout();
+  dynamo.proxy.fault = ({ action }) => action === 'UpdateItem' && 'accessDenied';
+  await fail(lockout, 2);
+  expect(await dynamo.proxy.callsOf(() => fail(lockout, 6))).toEqual([]);
 });

@@ -1,0 +1,79 @@
+import { LimiterError } from '../base/errors.js';
+import { type Item, MAX_ROUNDS } from '../store/contract.js';
+import type { Counter, Visit } from '../store/resilient/visit.js';
+import type { Quota } from './quota.js';
+import { adjustment, currentSlice, droppable, roomIn, spending } from './slices.js';
+
+/** Keeps an item under 1 kB, at one extra write in eight at worst. */
+const MAX_DROPPABLE_SLICES = 8;
+
+export interface QuotaCounter extends Counter {
+  readonly quota: Quota;
+}
+
+export interface Spent {
+  /** Zero if there was no room. */
+  readonly units: number;
+  readonly slice: number;
+  /** The counter afterwards. */
+  readonly item: Item;
+}
+
+/**
+ * Spends up to `most` units, or none if fewer than `least` fit. The write's reply shows everyone who came before,
+ * so an instance that knew too little finds out there, and gives back what does not fit.
+ */
+export async function spend(
+  visit: Visit,
+  counter: QuotaCounter,
+  least: number,
+  most: number,
+  nowMs: number,
+): Promise<Spent> {
+  const { quota } = counter;
+  const slice = currentSlice(quota, nowMs);
+  let item = visit.known(counter);
+  // A write that fails is billed as a write, so a quota that is probably spent is checked with a read.
+  if (roomIn(item, quota, nowMs) < least) item = await look(visit, counter, nowMs);
+  for (let round = 0; round < MAX_ROUNDS; round++) {
+    const amount = Math.min(most, roomIn(item, quota, nowMs));
+    if (amount < least) return { units: 0, slice, item };
+    const result = await visit.write(counter, spending(item, quota, nowMs, amount));
+    item = result.item;
+    if (!result.applied) continue;
+
+    const fitting = amount + Math.min(0, roomIn(item, quota, nowMs));
+    const units = fitting < least ? 0 : fitting;
+    const drop = droppable(item, quota, nowMs);
+    if (units < amount || drop.length >= MAX_DROPPABLE_SLICES) {
+      ({ item } = await visit.followUp().write(counter, adjustment(quota, nowMs, slice, units - amount, drop)));
+    }
+    return { units, slice, item };
+  }
+  throw new LimiterError('STORE_BUSY', 'other instances kept changing one key.');
+}
+
+/** The item as it stands. Memory will do only if it shows no room, so that nobody can have spent anything since. */
+export async function look(visit: Visit, counter: QuotaCounter, nowMs: number): Promise<Item> {
+  const recent = visit.recent(counter);
+  return recent && roomIn(recent, counter.quota, nowMs) <= 0 ? recent : visit.read(counter);
+}
+
+export async function giveBack(
+  visit: Visit,
+  counter: QuotaCounter,
+  { slice, units }: Pick<Spent, 'slice' | 'units'>,
+  nowMs: number,
+): Promise<void> {
+  const { quota } = counter;
+  const stillCounts = slice + quota.windowMs > nowMs;
+  if (units > 0 && stillCounts) await visit.followUp().write(counter, adjustment(quota, nowMs, slice, -units));
+}
+
+/** Adds the units of an outage to the stored item. */
+export function restoreUnits(quota: Quota, now: () => number): Counter['restore'] {
+  return async (stored, { counts = {} }) => {
+    const changes = Object.entries(counts).map(([slice, units]) => adjustment(quota, now(), Number(slice), units));
+    await Promise.all(changes.filter(({ amount }) => amount !== 0).map((change) => stored.write(change)));
+  };
+}

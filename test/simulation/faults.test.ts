@@ -1,0 +1,381 @@
+// One story for each way in which a fleet has gone wrong, in virtual time.
+import { describe, expect, test } from 'vitest';
+import { loginRules } from '../../src/app/api/routes.js';
+import { toSettings } from '../../src/app/api/settings.js';
+import { createLockout, createRateLimiter, livePolicy } from '../../src/index.js';
+import * as firstRelease from '../fixtures/release-v1.js';
+import { ALICE, countAllowed, inParallel, inTurn, SECRET, times } from '../support/world.js';
+import { createFleet, signIn } from './fleet.js';
+import { simulate } from './time.js';
+
+const pair = { by: 'resource+ip' };
+const BOB = { ...ALICE, resource: 'bob' };
+const lockoutWith = (own) => (options) => createLockout({ name: 'login', ...own, ...options });
+const limiterWith = (own) => (options) => createRateLimiter({ name: 'api', window: '1d', ...own, ...options });
+const take = (limiter) => limiter.take('k');
+const isFor = (rule) => (key) => key.sort?.startsWith(`${rule}#`);
+const tookMs = ({ startMs, endMs }) => endMs - startMs;
+
+/** `a` and `b` are warm instances. `fail` and `succeed` take an instance, and default to any. */
+function story(name, make, tell) {
+  test(name, () =>
+    simulate(1, async (time) => {
+      const fleet = createFleet(time, make);
+      const on = (instance, work) => (instance ? fleet.on(instance, work) : fleet.serve(work));
+      const warm = (limiter) =>
+        limiter.take?.('other') ?? signIn('ignored', { resource: 'other', ip: '192.0.2.9' })(limiter, time.sleep);
+      const [a, b] = times(2, () => fleet.instance());
+      for (const instance of [a, b]) await on(instance, warm);
+      await tell({
+        time,
+        fleet,
+        a,
+        b,
+        fail: (count, instance, who = ALICE) => inTurn(count, () => on(instance, signIn('failure', who))),
+        succeed: (instance, who = ALICE) => on(instance, signIn('success', who)),
+        unlock: () => fleet.on(fleet.instance(), (lockout) => lockout.unlock({ resource: ALICE.resource })),
+        recover() {
+          fleet.fault = undefined;
+          return time.sleep(6000);
+        },
+      });
+    }),
+  );
+}
+
+describe('a slow key is no outage', () => {
+  story('five waves of 300 instances get five guesses', lockoutWith(), async ({ fleet, time }) => {
+    fleet.serviceMs = () => 5;
+    const waves = await inTurn(5, () =>
+      time.sleep(2500).then(() => inParallel(300, () => fleet.serve(signIn('failure', ALICE)))),
+    );
+    expect(countAllowed(waves.flat())).toBe(5);
+    expect(fleet.eventsOf('degraded')).toEqual([]);
+  });
+
+  story(
+    'nor for a rate limit, and who hears "busy" is not charged',
+    limiterWith({ limit: 1000 }),
+    async ({ fleet, time }) => {
+      fleet.serviceMs = () => 5;
+      const results = (await inTurn(2, () => inParallel(300, () => fleet.serve(take)))).flat();
+      expect(new Set(results.map(({ reason }) => reason))).toEqual(new Set([undefined, 'busy']));
+      expect(fleet.eventsOf('degraded')).toEqual([]);
+      // A frozen instance hears the late reply when it thaws.
+      for (const { instance } of results) time.thaw(instance);
+      await time.sleep(10_000);
+      expect((await fleet.serve(take)).remaining).toBe(999 - countAllowed(results));
+    },
+  );
+
+  story('right passwords that hear "busy" leave no lock', lockoutWith(), async ({ fleet, time, a, b, succeed }) => {
+    fleet.serviceMs = (key) => (isFor('pair')(key) ? 2500 : 1);
+    const refused = await inTurn(6, (index) => succeed([a, b][index] ?? fleet.instance()));
+    expect(refused.map(({ reason }) => reason)).toEqual(Array(6).fill('busy'));
+    expect(tookMs(refused[0])).toBe(500);
+    fleet.serviceMs = () => 1;
+    await time.sleep(40_000);
+    expect(await succeed()).toMatchObject({ allowed: true });
+    expect(fleet.eventsOf('succeeded')).toMatchObject([{ earlierFailures: 0 }]);
+  });
+
+  for (const fault of ['hang', 'error']) {
+    story(
+      `a shadow rule's item that gives ${fault} changes nothing`,
+      lockoutWith({ rules: loginRules(toSettings()) }),
+      async ({ fleet, a, succeed, fail }) => {
+        fleet.fault = ({ key }) => isFor('account')(key) && fault;
+        expect(countAllowed(await inTurn(20, () => succeed(a)))).toBe(20);
+        expect(countAllowed([...(await fail(3, a)), ...(await fail(9))])).toBe(5);
+        expect(fleet.eventsOf('degraded')).toEqual([]);
+      },
+    );
+  }
+});
+
+describe('an outage', () => {
+  for (const [name, fault] of [
+    ['hangs on every key', () => 'hang'],
+    ['reads and cannot write', ({ change }) => change && 'hang'],
+  ]) {
+    story(
+      `a store that ${name} falls back within the deadline, and is then left alone`,
+      lockoutWith(),
+      async ({ fleet, a, fail }) => {
+        fleet.fault = fault;
+        const guesses = await fail(7, a);
+        expect(guesses.map(tookMs)).toEqual([550, 550, 50, 50, 50, 0, 0]);
+        expect(fleet.eventsOf('degraded')).toMatchObject([{ message: expect.stringMatching(/^TIMEOUT: .* 500 ms/) }]);
+      },
+    );
+  }
+
+  for (const fault of ['hang', 'error', 'lostReply', 'noReply']) {
+    story(
+      `under ${fault}, a lock holds and three failures leave two, also afterwards`,
+      lockoutWith(),
+      async ({ fleet, time, a, b, fail, succeed, recover }) => {
+        const CAROL = { ...ALICE, resource: 'carol' };
+        await fail(5, a);
+        await fail(3, a, BOB);
+        await time.sleep(3000);
+        fleet.fault = () => fault;
+        expect(countAllowed(await fail(6, a, BOB))).toBe(2);
+        expect(await succeed(a)).toMatchObject({ reason: 'locked' });
+        expect(await succeed(a, CAROL)).toMatchObject({ allowed: true });
+        await recover();
+        for (const instance of [a, b]) expect(await succeed(instance, BOB)).toMatchObject({ reason: 'locked' });
+        expect(countAllowed(await fail(6, a, CAROL))).toBe(5);
+        expect(fleet.eventsOf('recovered')).toHaveLength(1);
+        expect(fleet.eventsOf('locked')).toHaveLength(3);
+      },
+    );
+  }
+
+  story('a flapping store gives five guesses in all', lockoutWith(), async ({ fleet, time, a, fail }) => {
+    const guesses = await inTurn(12, async (index) => {
+      fleet.fault = () => index % 2 === 0 && 'error';
+      await time.sleep(6000);
+      return fail(1, a);
+    });
+    expect(countAllowed(guesses.flat())).toBe(5);
+  });
+
+  story(
+    'a clock that is set back does not prolong the pause',
+    lockoutWith(),
+    async ({ fleet, time, a, fail, succeed }) => {
+      fleet.fault = () => 'error';
+      await fail(2, a, BOB);
+      fleet.fault = undefined;
+      a.skewMs = -3_600_000;
+      await time.sleep(5000);
+      expect((await succeed(a)).degraded).toBeUndefined();
+    },
+  );
+
+  story('a policy read that hangs leaves time for the count', lockoutWith(), async ({ fleet, fail, succeed }) => {
+    await fail(5);
+    fleet.fault = ({ change }) => !change && 'hang';
+    expect(await succeed(fleet.instance({ policy: livePolicy() }))).toMatchObject({ reason: 'locked' });
+  });
+
+  story("the deadline covers the secret, and an instance's first is longer", lockoutWith(), async ({ fleet, fail }) => {
+    const guesses = await fail(3, fleet.instance({ secret: () => new Promise(() => {}) }));
+    expect(guesses.map(tookMs)).toEqual([2050, 550, 50]);
+  });
+});
+
+describe('after an outage', () => {
+  story(
+    'a lock whose reply was lost does not come back after an unlock',
+    lockoutWith(),
+    async ({ fleet, a, b, fail, succeed, unlock }) => {
+      fleet.fault = ({ change }) => change?.kind === 'lock' && 'lostReply';
+      await fail(5, a);
+      await unlock();
+      await fail(1, b);
+      expect(await succeed(a)).toMatchObject({ allowed: true });
+    },
+  );
+
+  story(
+    'a lock gathered wholly in memory does not outlive an unlock',
+    lockoutWith(),
+    async ({ fleet, a, fail, succeed, unlock, recover }) => {
+      fleet.fault = () => 'error';
+      await fail(5, a);
+      await recover();
+      await unlock();
+      expect(await succeed(a)).toMatchObject({ allowed: true });
+    },
+  );
+
+  story('failures that a sign-in forgave do not come back', lockoutWith(), async ({ fleet, a, b, fail, succeed }) => {
+    await fail(4, a);
+    await succeed(b);
+    fleet.fault = () => 'error';
+    await fail(1, a);
+    fleet.fault = undefined;
+    expect(await succeed(a)).toMatchObject({ allowed: true });
+  });
+
+  story('parallel guesses on one instance share the last one', lockoutWith(), async ({ fleet, a, fail, recover }) => {
+    fleet.fault = () => 'error';
+    await fail(4, a);
+    await recover();
+    const { guesses } = await fleet.on(a, async (...args) => ({
+      guesses: await inParallel(9, () => signIn('failure', ALICE)(...args)),
+    }));
+    expect(countAllowed(guesses)).toBe(1);
+  });
+
+  story('a success clears the stored failures', lockoutWith(), async ({ fleet, a, fail, succeed, recover }) => {
+    await fail(4, a);
+    fleet.fault = () => 'error';
+    await succeed(a);
+    await recover();
+    expect(countAllowed(await fail(6, a))).toBe(5);
+  });
+
+  story(
+    'a success clears failures whose delivery went unanswered',
+    lockoutWith(),
+    async ({ fleet, a, fail, succeed, recover }) => {
+      fleet.fault = () => 'error';
+      await fail(4, a);
+      await recover();
+      fleet.fault = ({ change }) => change?.kind === 'replace' && 'lostReply';
+      await succeed(a);
+      await recover();
+      expect(await fail(1, a)).toMatchObject([{ attemptsRemaining: 4 }]);
+    },
+  );
+
+  story(
+    'a guess whose reply was lost does not lift the lock that it helped to cause',
+    lockoutWith({ rules: { pair: { ...pair, lockFor: '1h' } } }),
+    async ({ fleet, time, a, b, fail, succeed }) => {
+      fleet.fault = ({ instance }) => instance === a && 'lostReply';
+      await fail(1, a);
+      await fail(4, b);
+      fleet.fault = undefined;
+      await time.sleep(301_000);
+      expect(await succeed(a)).toMatchObject({ reason: 'locked' });
+    },
+  );
+
+  story(
+    'a lock that only the joined counts cause is reported',
+    lockoutWith(),
+    async ({ fleet, a, b, fail, recover }) => {
+      await fail(3, b);
+      fleet.fault = () => 'error';
+      await fail(2, a);
+      await recover();
+      expect(countAllowed(await fail(2, a))).toBe(0);
+      expect(fleet.eventsOf('locked')).toMatchObject([{ rule: 'pair', retryAfterSeconds: 294 }]);
+    },
+  );
+
+  for (const where of ['the store', 'memory']) {
+    story(
+      `a strike earned in ${where} is kept`,
+      lockoutWith({ rules: { pair: { ...pair, lockFor: ['5m', '1h'] } } }),
+      async ({ fleet, time, a, b, fail, recover }) => {
+        fleet.fault = () => where === 'memory' && 'error';
+        await fail(5, where === 'memory' ? a : b);
+        await time.sleep(301_000);
+        fleet.fault = () => 'error';
+        await fail(2, a);
+        await recover();
+        await fail(1, a);
+        expect((await fail(2, b))[1].retryAfterSeconds).toBe(3600);
+      },
+    );
+  }
+
+  story(
+    'ten minutes of late replies charge no call twice',
+    limiterWith({ limit: 10_000 }),
+    async ({ fleet, time, a, b, recover }) => {
+      fleet.fault = () => 'slowReply';
+      await inTurn(600, () => time.sleep(1000).then(() => fleet.on(a, take)));
+      await recover();
+      await fleet.on(a, take);
+      expect((await fleet.on(b, take)).remaining).toBe(10_000 - 602);
+    },
+  );
+
+  story(
+    'a backlog whose reply is lost is not sent again',
+    limiterWith({ limit: 100 }),
+    async ({ fleet, a, b, recover }) => {
+      fleet.fault = () => 'error';
+      await inTurn(12, () => fleet.on(a, take));
+      await recover();
+      fleet.fault = ({ change }) => change?.kind === 'adjust' && 'lostReply';
+      await inTurn(2, () => fleet.on(a, take));
+      await recover();
+      await fleet.on(a, take);
+      // The first two calls failed in a way that may have counted them, so they were never sent again.
+      expect((await fleet.on(b, take)).remaining).toBe(100 - 16 + 2);
+    },
+  );
+
+  story(
+    'a refund whose reply is lost is not made twice',
+    limiterWith({ limit: 10, window: '1m' }),
+    async ({ fleet, time, a, b, recover }) => {
+      await fleet.on(b, (limiter) => limiter.take('k', { cost: 7 }));
+      await time.sleep(5000);
+      await fleet.on(b, (limiter) => limiter.take('k', { cost: 3 }));
+      fleet.fault = ({ change }) => change?.amount < 0 && 'lostReply';
+      expect(await fleet.on(a, take)).toMatchObject({ reason: 'rate' });
+      await recover();
+      expect(countAllowed(await inTurn(4, (index) => fleet.on([a, b][index % 2], take)))).toBe(0);
+    },
+  );
+});
+
+describe('a healthy fleet', () => {
+  story('one failure on a clock ten minutes fast buys no guesses', lockoutWith(), async ({ time, a, b, fail }) => {
+    a.skewMs = 600_000;
+    await fail(1, a);
+    expect(countAllowed((await inTurn(280, () => time.sleep(1000).then(() => fail(1, b)))).flat())).toBe(4);
+  });
+
+  story(
+    'a client under two locks is told the longer wait',
+    lockoutWith({ rules: { pair, address: { by: 'ip', lockFor: '15m' } } }),
+    async ({ fleet, time, a, fail, succeed }) => {
+      await fail(5, a);
+      await time.sleep(3000);
+      for (const instance of [a, fleet.instance()]) {
+        expect(await succeed(instance)).toMatchObject({ rule: 'address', retryAfterSeconds: 897 });
+      }
+    },
+  );
+
+  story(
+    "a wide rule's item stays small",
+    lockoutWith({ rules: { address: { by: 'ip', maxFailures: 1000, window: '15m' } } }),
+    async ({ fleet, time, fail }) => {
+      await inTurn(200, () => time.sleep(60_000).then(() => fail(1, fleet.instance())));
+      expect(Math.max(...fleet.applied.map(({ key, item }) => JSON.stringify([key, item]).length))).toBeLessThan(1000);
+    },
+  );
+
+  story(
+    "a sign-in under the stack's rules is 3 round trips and 4 writes",
+    lockoutWith({ rules: loginRules(toSettings()), trustDevices: true }),
+    async ({ fleet, a, succeed }) => {
+      fleet.calls.length = 0;
+      await succeed(a);
+      expect(new Set(fleet.calls.map(({ sentAtMs }) => sentAtMs)).size).toBe(3);
+      expect(fleet.calls.filter(({ change }) => change)).toHaveLength(4);
+    },
+  );
+
+  story("the time of a slow CAPTCHA is not the store's", lockoutWith(), async ({ fleet, time, a, b, succeed }) => {
+    // The reservation is slow enough to start the deadline's second half.
+    fleet.serviceMs = (key) => (isFor('pair')(key) ? 300 : 1);
+    const challenge = { always: true, verify: () => time.sleep(3000, a).then(() => false) };
+    expect(await succeed(a, { ...ALICE, challenge })).toMatchObject({ reason: 'challenge' });
+    await succeed(b);
+    expect(fleet.eventsOf('succeeded')).toMatchObject([{ earlierFailures: 0 }]);
+  });
+
+  story(
+    'mixed with the first release, it still checks exactly five guesses',
+    lockoutWith(),
+    async ({ fleet, time }) => {
+      const make = (options) => firstRelease.createLockout({ name: 'login', ...options, secret: SECRET });
+      const instances = times(40, (index) => fleet.instance(index % 2 ? { make } : {}));
+      const flood = () => Promise.all(instances.map((instance) => fleet.on(instance, signIn('failure', ALICE))));
+      expect(countAllowed([...(await flood()), ...(await flood())])).toBe(5);
+      await time.sleep(301_000);
+      expect(countAllowed([...(await flood()), ...(await flood())])).toBe(5);
+    },
+  );
+});

@@ -1,0 +1,5 @@
+import { test } from 'vitest';
+import { times } from '../support/world.js';
+import { runSeed } from './stories.js';
+
+test.each(times(16, (seed) => seed))('seed %i keeps every guarantee', runSeed);

@@ -1,0 +1,9 @@
+import { WEATHERS } from './fleet.js';
+import { lockoutStory } from './lockout-story.js';
+import { rateStory } from './rate-story.js';
+import { simulate } from './time.js';
+
+/** The seed also chooses the weather. */
+export async function runSeed(seed) {
+  for (const story of [lockoutStory, rateStory]) await simulate(seed, (time) => story(time, WEATHERS[seed % 4]));
+}
