@@ -10,7 +10,7 @@ export default defineConfig({
         test: {
           ...shared,
           name: 'node',
-          include: ['test/**/*.test.ts'],
+          include: ['test/**/*.test.ts', 'docs/examples/*.test.ts'],
           exclude: ['test/browser/**'],
           globalSetup: ['test/support/build.ts'],
         },

@@ -5,7 +5,9 @@ import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
 import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { Construct } from 'constructs';
 import { COUNTER_PREFIX } from '../src/identity/keys.js';
-import { PARTITION_KEY, SORT_KEY, TTL_ATTRIBUTE } from '../src/store/dynamodb/format.js';
+import { withDefaultNames } from '../src/store/dynamodb/format.js';
+
+const { partition: PARTITION_KEY, sort: SORT_KEY, ttl: TTL_ATTRIBUTE } = withDefaultNames();
 
 export interface LimiterTableProps {
   /**

@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
-import { Duration } from 'aws-cdk-lib';
+import { Annotations, Duration } from 'aws-cdk-lib';
 import {
   type CfnGatewayResponse,
   IdentitySource,
@@ -13,9 +13,9 @@ import { Construct } from 'constructs';
 import * as v from 'valibot';
 import { toWaitSeconds } from '../src/base/duration.js';
 import { check, fields, label, must, text, withMethod } from '../src/base/validate.js';
-import { type AddressSource, addressReader } from '../src/http/client-address.js';
+import { type AddressSetting, checkAddressSource } from '../src/http/client-address.js';
 import { refusalProblem } from '../src/http/problem.js';
-import { overrideQuota, type QuotaOptions, quotaFields, toQuota } from '../src/rate/quota.js';
+import { monthWarning, type QuotaOptions, quotaFields, toQuota } from '../src/rate/quota.js';
 import { longestWaitMs } from '../src/rate/slices.js';
 import type { LimiterTable } from './limiter-table.js';
 import { nodeFunction } from './node-function.js';
@@ -28,7 +28,7 @@ export interface RateLimitAuthorizerProps extends QuotaOptions {
   /** The limiter's name, in counters, metrics and the live policy. */
   readonly name: string;
   /** @default whoever connected to API Gateway */
-  readonly address?: Exclude<AddressSource<never>, (event: never) => unknown>;
+  readonly address?: AddressSetting;
   /**
    * The origin whose scripts may read the 429.
    * @default '*'
@@ -59,7 +59,7 @@ export class RateLimitAuthorizer extends RequestAuthorizer {
   constructor(scope: Construct, id: string, props: RateLimitAuthorizerProps) {
     check(propsSchema, { address: undefined, ...props }, 'INVALID_OPTIONS');
     // Throws on a bad setting now, and not in the deployed function.
-    addressReader(props.address);
+    checkAddressSource(props.address);
     const { api, table, corsOrigin, ...settings } = props;
     const handler = nodeFunction(scope, `${id}Function`, {
       directory: join(
@@ -78,8 +78,10 @@ export class RateLimitAuthorizer extends RequestAuthorizer {
     });
     this.function = handler;
     this.#api = api;
-    this.#longestWaitMs = longestWaitMs(toQuota(overrideQuota(props.name, props, {})));
+    this.#longestWaitMs = longestWaitMs(toQuota(props));
     this.#answerDenialsWith429(corsOrigin);
+    const warning = monthWarning(props.window);
+    if (warning) Annotations.of(this).addWarningV2('lambda-limiter:MONTH_IS_MINUTES', warning);
   }
 
   // AWS documents static values in a gateway response's headers, and the authorizer's context only in its body.
@@ -89,7 +91,7 @@ export class RateLimitAuthorizer extends RequestAuthorizer {
       .findAll()
       .flatMap((other) => (#api in other && other.#api === this.#api ? other.#longestWaitMs : []));
     const fixed = refusalProblem({ reason: 'rate', retryAfterSeconds: toWaitSeconds(Math.max(...waitsMs)) });
-    const body = fixed.body.replace(/(?<="retryAfterSeconds":)\d+/, () => '$context.authorizer.retryAfterSeconds');
+    const body = fixed.body.replace(/(?<="retryAfterSeconds":)\d+/, () => '0$context.authorizer.waitAfterZero');
     // An API has one ACCESS_DENIED response, which all of its authorizers share.
     const shared = this.#api.node.tryFindChild(RESPONSE_ID)?.node.defaultChild as CfnGatewayResponse | undefined;
     if (shared) {

@@ -11,15 +11,15 @@ export type { LimiterEvent } from './base/events.js';
 export type { Reason, Refusal } from './base/refusal.js';
 export { normalizeResource } from './identity/resource.js';
 export type { LimiterOptions } from './limiter/options.js';
+export type { Attempt, Challenge } from './lockout/attempts.js';
+export type { CounterStatus } from './lockout/counter-status.js';
 export {
-  type Attempt,
   type AttemptRequest,
-  type Challenge,
   createLockout,
   type Lockout,
   type LockoutOptions,
 } from './lockout/lockout.js';
-export type { CounterStatus, Inspection, Target, Unlocked } from './lockout/operate.js';
+export type { Inspection, Target, Unlocked } from './lockout/operate.js';
 export type { Outcome, Settlement } from './lockout/reservation.js';
 export type { RuleOptions } from './lockout/rules.js';
 export { type LivePolicy, livePolicy } from './policy/live.js';
@@ -30,7 +30,8 @@ export {
   type RateLimiterOptions,
   type TakeOptions,
 } from './rate/rate-limiter.js';
-export type { RateDecision } from './rate/status.js';
+export type { QuotaReport, RateDecision } from './rate/status.js';
+export { type JointDecision, type Take, takeAll } from './rate/take-all.js';
 export { applyChange } from './store/changes.js';
 export type { Change, Item, ItemKey, Page, Store, WriteResult } from './store/contract.js';
 export { memoryStore } from './store/memory.js';

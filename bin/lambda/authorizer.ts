@@ -1,8 +1,9 @@
 import { Logger } from '@aws-lambda-powertools/logger';
-import type { APIGatewayAuthorizerResult, APIGatewayRequestAuthorizerEvent, Context } from 'aws-lambda';
+import type { Context } from 'aws-lambda';
 import { powertoolsEvents } from '../../src/adapters/powertools.js';
 import { storedSecret } from '../../src/adapters/secrets-manager.js';
-import { rateLimitAuthorizer } from '../../src/http/authorizer.js';
+import type { PolicyResult } from '../../src/http/authorizer.js';
+import { rateLimitAuthorizer } from '../../src/http/rate-limit-authorizer.js';
 import { createRateLimiter, livePolicy } from '../../src/index.js';
 import { dynamoStore } from '../../src/store/dynamodb/index.js';
 
@@ -19,10 +20,7 @@ const limiter = createRateLimiter({
 });
 const authorize = rateLimitAuthorizer(limiter, address);
 
-export function handler(
-  event: APIGatewayRequestAuthorizerEvent,
-  context: Context,
-): Promise<APIGatewayAuthorizerResult> {
+export function handler(event: unknown, context: Context): Promise<PolicyResult> {
   logger.addContext(context);
   return authorize(event);
 }

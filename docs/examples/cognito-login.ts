@@ -1,5 +1,7 @@
 // A login backed by a Cognito user pool. Give the app client only ADMIN_USER_PASSWORD_AUTH, which needs IAM
 // credentials: with a public flow, an attacker can call Cognito directly and never meet this lockout.
+// Cognito also locks a user by itself, from any address, after five failures and for up to about 15 minutes.
+// This lockout cannot prevent that, but it does not count Cognito's refusal as a wrong password.
 import {
   AdminInitiateAuthCommand,
   type CognitoIdentityProviderClient,
@@ -20,7 +22,7 @@ export function cognitoLogin(
   const bodyOf = (event: APIGatewayProxyEvent): { username: string; password: string } => JSON.parse(event.body ?? '');
   const guard = lockoutGuard(createLockout({ ...options, name: 'login' }), {
     resource: (event: APIGatewayProxyEvent) => bodyOf(event).username,
-    outcome: byStatus({ success: [200], ignored: [503] }),
+    outcome: byStatus({ success: [200], ignored: [429, 503] }),
   });
 
   async function signIn(event: APIGatewayProxyEvent): Promise<APIGatewayProxyResult> {
@@ -36,7 +38,11 @@ export function cognitoLogin(
       return { statusCode: 200, body: JSON.stringify(AuthenticationResult ?? { ChallengeName, Session }) };
     } catch (error) {
       if (OUTAGES.includes((error as Error).name)) return { statusCode: 503, body: '' };
-      return { statusCode: 401, body: JSON.stringify(await guard.settle(event, 'failure')) };
+      if ((error as Error).message.includes('Password attempts exceeded')) {
+        return { statusCode: 429, headers: { 'Retry-After': '60' }, body: '' };
+      }
+      const { attemptsRemaining } = await guard.settle(event, 'failure');
+      return { statusCode: 401, body: JSON.stringify({ attemptsRemaining }) };
     }
   }
 

@@ -69,7 +69,7 @@ function siteVerifier(options: CaptchaOptions, defaultEndpoint: string, minScore
 
   async function ask(answer: string, ip: string | undefined, signal: AbortSignal): Promise<Record<string, unknown>> {
     secretKey ??= typeof secret === 'string' ? secret : await secret();
-    const remoteip = parseAddress(ip)?.toString();
+    const remoteip = parseAddress(ip)?.text;
     const body = new URLSearchParams({ secret: secretKey, response: answer, ...(remoteip && { remoteip }) });
     const response = await fetch(endpoint, { method: 'POST', body, signal, redirect: 'error' });
     const reply: unknown = await response.json().catch(() => undefined);
@@ -77,6 +77,11 @@ function siteVerifier(options: CaptchaOptions, defaultEndpoint: string, minScore
       throw new Error(`it answered ${response.status} without a verdict; check its status page and the endpoint.`);
     }
     const fault = NOT_THE_USERS_FAULT.find((code) => [reply['error-codes']].flat().includes(code));
+    // Past its free quota, reCAPTCHA passes every answer, and says so only in an error beside the verdict.
+    const hasError = Object.entries(reply).some(
+      ([name, value]) => /error|message/i.test(name) && String(value ?? '') !== '',
+    );
+    if (reply.success && hasError) throw new Error('it passed the answer with an error; check its quota and billing.');
     if (fault) throw new Error(`it reported ${fault}; check the CAPTCHA secret key and the provider's status page.`);
     return reply;
   }

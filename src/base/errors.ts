@@ -5,6 +5,7 @@ export type ErrorCode =
   | 'INVALID_ADDRESS'
   | 'INVALID_KEY'
   | 'INVALID_COST'
+  | 'INVALID_LIMIT'
   | 'COST_EXCEEDS_LIMIT'
   | 'POLICY_CONFLICT'
   | 'SECRET_UNAVAILABLE'
@@ -14,6 +15,7 @@ export type ErrorCode =
   | 'STORE_BUSY'
   | 'STORE_THROTTLED'
   | 'STORE_UNAVAILABLE'
+  | 'NOT_SUPPORTED'
   | 'TIMEOUT';
 
 /** Match on `code`, which is stable. The message names the value and the remedy. */

@@ -23,9 +23,26 @@ interface Tripped extends Hashes {
   readonly retryAfterSeconds: number;
 }
 
+/** With the type, this is all that a replay needs. */
+interface Settled extends Hashes {
+  readonly startedAtMs: number;
+  /** A hash of the trusted device, if the attempt counted against one. */
+  readonly device?: string;
+}
+
 interface Trouble {
   readonly message: string;
 }
+
+export type WarningCode =
+  | 'UNKNOWN_OPTION'
+  | 'MONTH_IS_MINUTES'
+  | 'NO_ENFORCED_RULE'
+  | 'ROUTE_HIDDEN'
+  | 'ROUTE_NEVER_MATCHES'
+  | 'NO_USER'
+  | 'NO_STATUS'
+  | 'BAD_CALLBACK_RESULT';
 
 interface Details {
   allowed: Decided;
@@ -34,7 +51,9 @@ interface Details {
   locked: Tripped;
   /** A rule in shadow or challenge mode reached its threshold. */
   tripped: Tripped;
-  succeeded: Hashes & { readonly earlierFailures: number };
+  failed: Settled;
+  succeeded: Settled & { readonly earlierFailures: number };
+  unlocked: Hashes & { readonly cleared: number; readonly revokedDevices: boolean };
   degraded: Trouble & { readonly onStoreError: OnStoreError };
   recovered: Trouble;
   contended: Trouble;
@@ -42,6 +61,10 @@ interface Details {
   'unknown-address': Trouble;
   'captcha-failed': Trouble;
   'policy-failed': Trouble;
+  /** Something that is allowed, and probably not meant. Each is reported once. */
+  misconfigured: Trouble & { readonly code: WarningCode };
+  /** A function given to a guard threw. */
+  'callback-failed': Trouble & { readonly callback: string };
   'policy-changed': { readonly version: number };
 }
 

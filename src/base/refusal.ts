@@ -9,7 +9,7 @@ export type Reason =
   | 'rate'
   /** A solved CAPTCHA would let this attempt through at once. */
   | 'challenge'
-  /** The address is on the live policy's deny list. */
+  /** The address is on the live policy's deny list, or is banned. */
   | 'denied'
   /** The store is down and `onStoreError` is `'deny'`, or the CAPTCHA provider is down. */
   | 'unavailable';

@@ -1,10 +1,13 @@
 import { isWithin } from './duration.js';
-import type { EventBody, Level, LimiterEvent } from './events.js';
+import type { EventBody, Level, LimiterEvent, WarningCode } from './events.js';
+import { isRecord, show } from './validate.js';
 
 const LEVELS: Readonly<Record<EventBody['type'], Level>> = {
   allowed: 'debug',
   refused: 'debug',
-  succeeded: 'debug',
+  failed: 'info',
+  succeeded: 'info',
+  unlocked: 'info',
   'would-refuse': 'info',
   recovered: 'info',
   'policy-changed': 'info',
@@ -12,6 +15,8 @@ const LEVELS: Readonly<Record<EventBody['type'], Level>> = {
   tripped: 'warn',
   contended: 'warn',
   'cleanup-failed': 'warn',
+  misconfigured: 'warn',
+  'callback-failed': 'error',
   degraded: 'error',
   'unknown-address': 'error',
   'captcha-failed': 'error',
@@ -19,6 +24,7 @@ const LEVELS: Readonly<Record<EventBody['type'], Level>> = {
 };
 
 const REPEAT_TROUBLE_AFTER_MS = 30_000;
+const MAX_WARNINGS = 100;
 
 export function logEvent(event: LimiterEvent): void {
   if (event.level !== 'debug') console[event.level](JSON.stringify(event));
@@ -29,6 +35,7 @@ export type Report = (event: EventBody) => boolean;
 
 export function createReporter(limiter: string, onEvent: (event: LimiterEvent) => unknown, now: () => number): Report {
   const reportedAtMs = new Map<string, number>();
+  const warnings = new Set<string>();
   let hasWarnedOfListener = false;
 
   function warnOfListener(error: unknown): void {
@@ -39,9 +46,12 @@ export function createReporter(limiter: string, onEvent: (event: LimiterEvent) =
   }
 
   return (event) => {
-    // Trouble would otherwise be reported on every request for as long as it lasts.
-    if ('message' in event) {
-      const kind = `${event.type} ${/^[A-Z_]+:/.exec(event.message)}`;
+    if (event.type === 'misconfigured') {
+      if (warnings.has(event.message) || warnings.size >= MAX_WARNINGS) return false;
+      warnings.add(event.message);
+    } else if ('message' in event) {
+      // Trouble would otherwise be reported on every request for as long as it lasts.
+      const kind = `${event.type} ${'callback' in event ? event.callback : /^[A-Z_]+:/.exec(event.message)}`;
       if (isWithin(REPEAT_TROUBLE_AFTER_MS, reportedAtMs.get(kind), now())) return false;
       reportedAtMs.set(kind, now());
     }
@@ -53,4 +63,16 @@ export function createReporter(limiter: string, onEvent: (event: LimiterEvent) =
     }
     return true;
   };
+}
+
+export function warn(report: Report, code: WarningCode, message: string): void {
+  report({ type: 'misconfigured', code, message: `${code}: ${message}` });
+}
+
+/** For the options of a single call, where refusing an unknown one would fail a live request. */
+export function warnOfUnknownOptions(report: Report, method: string, options: unknown, known: readonly string[]): void {
+  for (const name of Object.keys(isRecord(options) ? options : {})) {
+    if (known.includes(name)) continue;
+    warn(report, 'UNKNOWN_OPTION', `${show(name)} is not an option of ${method}; use one of ${known.join(', ')}.`);
+  }
 }

@@ -1,7 +1,10 @@
 import { DescribeTableCommand, DescribeTimeToLiveCommand } from '@aws-sdk/client-dynamodb';
 import { isUsableSecret } from '../identity/keys.js';
 import { explain, isNamed } from '../store/dynamodb/failures.js';
-import { PARTITION_KEY, SORT_KEY, TTL_ATTRIBUTE } from '../store/dynamodb/format.js';
+import { withDefaultNames } from '../store/dynamodb/format.js';
+
+const { partition: PARTITION_KEY, sort: SORT_KEY, ttl: TTL_ATTRIBUTE } = withDefaultNames();
+
 import type { Deployment } from './deployment.js';
 import { CliError, EXIT, toCliError } from './failures.js';
 import { checkPolicy } from './policy-commands.js';

@@ -1,26 +1,25 @@
-import type { APIGatewayAuthorizerResult, APIGatewayRequestAuthorizerEvent } from 'aws-lambda';
-import type { RateLimiter } from '../rate/rate-limiter.js';
+import type { Refusal } from '../base/refusal.js';
 import { NOBODY } from './caller.js';
-import { type AddressSource, addressReader } from './client-address.js';
+import { textAt } from './event.js';
 
-export type AuthorizerHandler = (event: APIGatewayRequestAuthorizerEvent) => Promise<APIGatewayAuthorizerResult>;
+export interface PolicyResult {
+  readonly principalId: string;
+  readonly policyDocument: object;
+  readonly context: object;
+}
 
-/** A REQUEST authorizer that allows whoever is within the limit. It identifies nobody. */
-export function rateLimitAuthorizer(limiter: RateLimiter, address?: AddressSource<unknown>): AuthorizerHandler {
-  const readAddress = addressReader(address);
-  return async (event) => {
-    const decision = await limiter.take({ ip: readAddress(event) });
-    // The stage, not the method: a method's ARN holds the caller's path, which can be too long for a policy.
-    const Resource = `${event.methodArn.split('/', 2).join('/')}/*`;
-    return {
-      principalId: NOBODY,
-      policyDocument: {
-        Version: '2012-10-17',
-        Statement: [{ Action: 'execute-api:Invoke', Effect: decision.allowed ? 'Allow' : 'Deny', Resource }],
-      },
-      context: decision.allowed
-        ? { remaining: decision.remaining }
-        : { reason: decision.reason, retryAfterSeconds: decision.retryAfterSeconds },
-    };
-  };
+/** An authorizer's result in the form of an IAM policy. It identifies nobody. */
+export function policyResult(event: unknown, Effect: 'Allow' | 'Deny', context: object): PolicyResult {
+  // The stage, not the method: a method's ARN holds the caller's path, which can be too long for a policy.
+  const Resource = `${(textAt(event, 'methodArn') ?? textAt(event, 'routeArn'))?.split('/', 2).join('/')}/*`;
+  const Statement = [{ Action: 'execute-api:Invoke', Effect, Resource }];
+  return { principalId: NOBODY, policyDocument: { Version: '2012-10-17', Statement }, context };
+}
+
+/** `usesPolicies` chooses between an HTTP API's two forms, which its events do not tell apart. */
+export function denial(event: unknown, refusal: Refusal | undefined, usesPolicies: boolean): object {
+  const context = refusal ? { reason: refusal.reason, retryAfterSeconds: refusal.retryAfterSeconds } : {};
+  if (textAt(event, 'methodArn') || usesPolicies) return policyResult(event, 'Deny', context);
+  // The last is AppSync's, which would otherwise cache the denial.
+  return textAt(event, 'routeArn') ? { isAuthorized: false, context } : { isAuthorized: false, ttlOverride: 0 };
 }

@@ -9,36 +9,40 @@ export type CallerKey<Event> =
   | 'apiKey'
   /** The ARN of the role or user that signed the request. */
   | 'iamRole'
-  | ((event: Event) => string | undefined | Promise<string | undefined>);
+  | ((event: Event) => CallerId | Promise<CallerId>);
+
+export type CallerId = string | number | bigint | undefined;
 
 export const CALLER_KEYS = ['ip', 'user', 'apiKey', 'iamRole'] as const;
 
 /** What RateLimitAuthorizer calls everyone, since a policy has to name a principal. */
 export const NOBODY = 'lambda-limiter:anonymous';
 
-export async function callerOf<Event>(key: CallerKey<Event>, event: Event): Promise<string | undefined> {
+/** Nothing for a value that cannot name a caller. */
+export function toCaller(id: unknown): string | undefined {
+  return ['string', 'number', 'bigint'].includes(typeof id) && id !== '' && !Number.isNaN(id) ? String(id) : undefined;
+}
+
+/** Whom AWS has vouched for. */
+export function callerIn(event: unknown, key: (typeof CALLER_KEYS)[number]): string | undefined {
   const context = at(event, 'requestContext');
   const authorizer = at(context, 'authorizer');
   switch (key) {
     case 'ip':
       return undefined;
     case 'user': {
-      const user =
-        textAt(authorizer, 'claims', 'sub') ??
-        textAt(authorizer, 'jwt', 'claims', 'sub') ??
-        textAt(authorizer, 'lambda', 'sub') ??
-        textAt(authorizer, 'principalId');
+      const places = [['claims', 'sub'], ['jwt', 'claims', 'sub'], ['lambda', 'sub'], ['principalId']];
+      const user = places.map((path) => toCaller(at(authorizer, ...path))).find(Boolean);
       return user === NOBODY ? undefined : user;
     }
     case 'apiKey':
       return textAt(context, 'identity', 'apiKeyId');
     case 'iamRole': {
-      const arn = textAt(context, 'identity', 'userArn') ?? textAt(authorizer, 'iam', 'userArn');
+      const arn =
+        textAt(context, 'identity', 'userArn') ??
+        textAt(authorizer, 'iam', 'userArn') ??
+        textAt(context, 'identity', 'principal');
       return arn && toRoleArn(arn);
-    }
-    default: {
-      const caller: unknown = await key(event);
-      return typeof caller === 'number' || (typeof caller === 'string' && caller !== '') ? String(caller) : undefined;
     }
   }
 }

@@ -1,7 +1,9 @@
 import * as v from 'valibot';
 import { check, fields, isRecord, must, wholeNumber } from '../base/validate.js';
 import { inRanges, parseAddress, parseRange, parseRanges } from '../identity/address.js';
-import { headerValues, isAlb, textAt } from './event.js';
+import { at, headerValues, isAlb, isLattice, textAt } from './event.js';
+
+const MAX_HOPS = 20;
 
 /** Trust a forwarded header only if requests cannot go round the proxy that writes it. */
 export type AddressSource<Event> =
@@ -11,33 +13,25 @@ export type AddressSource<Event> =
   | { readonly trustedProxies: readonly string[] }
   /** The CloudFront-Viewer-Address header. */
   | 'cloudfront'
-  | ((event: Event) => string | undefined);
+  | ((event: Event) => string | undefined | Promise<string | undefined>);
+
+export type AddressSetting = Exclude<AddressSource<never>, (event: never) => unknown>;
 
 /** Never throws: an address that cannot be read is `undefined`, which the limiters count as one client. */
-export function addressReader<Event>(source: AddressSource<Event> | undefined): (event: Event) => string | undefined {
-  checkSource(source);
-  if (source === undefined) return peerOf;
-  if (source === 'cloudfront') return cloudFrontViewer;
-  if (typeof source === 'function') {
-    return (event) => {
-      try {
-        return source(event);
-      } catch {
-        return undefined;
-      }
-    };
-  }
-  if ('trustedHops' in source) {
-    return source.trustedHops === 0 ? peerOf : (event) => farthest(hopsOf(event).slice(0, source.trustedHops + 1));
-  }
-  const proxies = parseRanges(source.trustedProxies);
+export function addressReader(setting: AddressSetting | undefined): (event: unknown) => string | undefined {
+  checkAddressSource(setting);
+  if (setting === undefined) return peerOf;
+  if (setting === 'cloudfront') return cloudFrontViewer;
+  // A chain that is too short has not come through the proxies, so the client may have written all of it.
+  if ('trustedHops' in setting) return (event) => hopsOf(event)[setting.trustedHops] ?? peerOf(event);
+  const proxies = parseRanges(setting.trustedProxies);
   return (event) => {
     const hops = hopsOf(event);
-    return hops.find((hop) => !inRanges(parseAddress(hop), proxies)) ?? farthest(hops);
+    return hops.find((hop) => !inRanges(parseAddress(hop), proxies)) ?? hops.at(-1);
   };
 }
 
-function checkSource(source: unknown): void {
+export function checkAddressSource(source: unknown): void {
   const named = must(
     (value) => value === 'cloudfront' || typeof value === 'function',
     "give { trustedHops }, { trustedProxies }, 'cloudfront' or a function",
@@ -48,12 +42,8 @@ function checkSource(source: unknown): void {
   );
   const schema = !isRecord(source)
     ? v.optional(named)
-    : fields('trustedProxies' in source ? { trustedProxies } : { trustedHops: wholeNumber(0, 20) });
+    : fields('trustedProxies' in source ? { trustedProxies } : { trustedHops: wholeNumber(0, MAX_HOPS) });
   check(schema, source, 'INVALID_OPTIONS', ['address']);
-}
-
-function farthest(hops: readonly string[]): string | undefined {
-  return hops.at(-1);
 }
 
 function forwardedFor(event: unknown): string[] {
@@ -62,9 +52,9 @@ function forwardedFor(event: unknown): string[] {
     .map((entry) => entry.trim());
 }
 
-/** Whoever opened the connection to AWS. An ALB says so only in the entry that it appends. */
+/** Whoever opened the connection to AWS. An ALB and VPC Lattice say so only in the last forwarded entry. */
 function peerOf(event: unknown): string | undefined {
-  if (isAlb(event)) return forwardedFor(event).at(-1);
+  if (isAlb(event) || isLattice(event)) return forwardedFor(event).at(-1);
   return textAt(event, 'requestContext', 'http', 'sourceIp') ?? textAt(event, 'requestContext', 'identity', 'sourceIp');
 }
 
@@ -73,10 +63,14 @@ function hopsOf(event: unknown): string[] {
   const peer = peerOf(event);
   if (peer === undefined) return [];
   // A Function URL keeps only the leftmost entry, so whoever is behind the peer cannot be read.
-  if (textAt(event, 'requestContext', 'domainName')?.includes('.lambda-url.')) return [peer, ''];
+  if (textAt(event, 'requestContext', 'domainName')?.includes('.lambda-url.'))
+    return [peer, ...Array(MAX_HOPS).fill('')];
   const hops = forwardedFor(event).reverse();
-  const listsPeer = String(parseAddress(hops[0]) ?? hops[0]) === String(parseAddress(peer) ?? peer);
-  return listsPeer ? hops : [peer, ...hops];
+  const isPeer = (hop: string | undefined): boolean =>
+    (parseAddress(hop)?.text ?? hop) === (parseAddress(peer)?.text ?? peer);
+  if (isPeer(hops[0])) return hops;
+  // An edge-optimised REST API lists its own CloudFront after the peer. Only a REST API's events have no version.
+  return at(event, 'version') === undefined && isPeer(hops[1]) ? hops.slice(1) : [peer, ...hops];
 }
 
 // CloudFront writes ip:port without brackets, so the last colon is always the port's.

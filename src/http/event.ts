@@ -1,4 +1,4 @@
-// Reads REST, HTTP API, Function URL, ALB and REQUEST authorizer events alike.
+// Reads the events of REST and HTTP APIs, Function URLs, ALBs, VPC Lattice and authorizers alike.
 import { isRecord } from '../base/validate.js';
 
 export function at(value: unknown, ...path: string[]): unknown {
@@ -21,7 +21,22 @@ export function headerValues(event: unknown, lowerCaseName: string): string[] {
 }
 
 export function isPayloadV2(event: unknown): boolean {
-  return at(event, 'version') === '2.0';
+  return at(event, 'version') === '2.0' && !isLattice(event);
+}
+
+export function isLattice(event: unknown): boolean {
+  return (at(event, 'raw_path') ?? at(event, 'requestContext', 'serviceNetworkArn')) !== undefined;
+}
+
+export function methodOf(event: unknown): string | undefined {
+  return textAt(event, 'httpMethod') ?? textAt(event, 'requestContext', 'http', 'method') ?? textAt(event, 'method');
+}
+
+/** What the event's source expects back. `'other'` is a Cognito trigger, an AppSync resolver or a direct call. */
+export function kindOf(event: unknown): 'http' | 'authorizer' | 'other' {
+  if (['methodArn', 'routeArn', 'authorizationToken'].some((name) => textAt(event, name))) return 'authorizer';
+  const isHttp = ['requestContext', 'headers'].some((name) => isRecord(at(event, name))) || textAt(event, 'httpMethod');
+  return isHttp ? 'http' : 'other';
 }
 
 export function isAlb(event: unknown): boolean {

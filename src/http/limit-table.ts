@@ -1,83 +1,130 @@
+import * as v from 'valibot';
 import { LimiterError } from '../base/errors.js';
-import { check, fields, isRecord, must, show } from '../base/validate.js';
-import type { RateLimiter } from '../rate/rate-limiter.js';
-import { toRoleArn } from './caller.js';
-import { textAt } from './event.js';
+import type { WarningCode } from '../base/events.js';
+import { callback, check, fields, isRecord, must, show, withMethod } from '../base/validate.js';
+import { internalsOf } from '../limiter/internals.js';
+import type { RateInternals } from '../rate/rate-limiter.js';
+import type { Takeable } from '../rate/take-all.js';
+import { CALLER_KEYS, type CallerKey, toRoleArn } from './caller.js';
+import { hasUnknownSyntax, parseRoute, Router } from './routes.js';
 
-export type Limits =
-  | RateLimiter
+export interface Metering<Event> {
+  /** Default `'ip'`. */
+  readonly key?: CallerKey<Event>;
+  /** Units that a request uses. One that can never fit is a 400. Default 1. */
+  readonly cost?: (event: Event) => number | Promise<number>;
+  /** This caller's own limit for the limiter of that name. Default, and if it gives nothing: the limiter's. */
+  readonly limit?: (event: Event, limiter: string) => number | undefined | Promise<number | undefined>;
+}
+
+/** A limiter with its own `key`, `cost` or `limit`, in place of the guard's. */
+export interface Metered<Event> extends Metering<Event> {
+  readonly limiter: Takeable;
+}
+
+export type Limits<Event = unknown> =
+  | Takeable
+  | Metered<Event>
   /** All must agree, and a refusal by one charges none. An empty list limits nothing. */
-  | readonly RateLimiter[]
+  | readonly (Takeable | Metered<Event>)[]
   /** By `'GET /users/{id}'`, `'ANY /files/{path+}'` and the like. The first match wins. */
-  | { readonly routes: Readonly<Record<string, Limits>>; readonly default: Limits }
+  | { readonly routes: Readonly<Record<string, Limits<Event>>>; readonly default: Limits<Event> }
   /** By the value of the guard's `key`. */
-  | { readonly callers: Readonly<Record<string, Limits>>; readonly default: Limits };
+  | { readonly callers: Readonly<Record<string, Limits<Event>>>; readonly default: Limits<Event> };
 
-export type ChooseLimiters = (event: unknown, caller: string | undefined) => readonly RateLimiter[];
+export interface Facts {
+  readonly method: string;
+  readonly paths: readonly string[];
+  readonly caller: string | undefined;
+}
+
+export interface LimitTable<Event> {
+  choose(facts: Facts): readonly Metered<Event>[];
+  /** Every limiter in the table. */
+  readonly limiters: readonly Takeable[];
+  readonly warnings: readonly (readonly [WarningCode, string])[];
+}
+
+export const meteringFields = {
+  key: v.optional(
+    must(
+      (key) => typeof key === 'function' || CALLER_KEYS.some((name) => name === key),
+      `use one of '${CALLER_KEYS.join("', '")}', or a function`,
+    ),
+  ),
+  cost: v.optional(callback('give a function from the request to a whole number')),
+  limit: v.optional(callback("give a function from the request to that caller's limit")),
+};
 
 const REMEDY = 'give a result of createRateLimiter(), a list of them, { routes, default } or { callers, default }';
 
-const isLimiter = (value: unknown): value is RateLimiter => isRecord(value) && typeof value.take === 'function';
-
-export function compileLimits(limits: Limits, path: readonly string[] = ['limits']): ChooseLimiters {
-  const given: unknown = limits;
-  const list = [given].flat();
-  if (list.every(isLimiter)) {
-    const twice = list.find((limiter, index) => list.findIndex(({ name }) => name === limiter.name) !== index);
-    if (twice) throw invalid(path, `has two limiters named ${show(twice.name)}; give each its own name`);
-    return () => list;
-  }
-
-  const kind = isRecord(given) && 'callers' in given ? 'callers' : 'routes';
-  check(must(isRecord, REMEDY), given, 'INVALID_OPTIONS', path);
-  const schema = fields({ [kind]: must(isRecord, 'give an object of limits'), default: must(Boolean, REMEDY) });
-  const table = check(schema, given, 'INVALID_OPTIONS', path);
-  const fallback = compileLimits(table.default as Limits, [...path, 'default']);
-  const entries = Object.entries(table[kind] as Record<string, Limits>).map(
-    ([name, inner]) => [name, compileLimits(inner, [...path, kind, name])] as const,
+export function compileLimits<Event>(limits: Limits<Event>, path: readonly string[] = ['limits']): LimitTable<Event> {
+  check(
+    must((value) => isRecord(value) || Array.isArray(value), REMEDY),
+    limits,
+    'INVALID_OPTIONS',
+    path,
   );
+  if ('take' in limits || 'limiter' in limits || isList(limits)) return compileList([limits].flat(), path);
+
+  const [kind, named] = 'callers' in limits ? ['callers', limits.callers] : ['routes', limits.routes];
+  const schema = fields({ [kind]: must(isRecord, 'give an object of limits'), default: must(Boolean, REMEDY) });
+  check(schema, limits, 'INVALID_OPTIONS', path);
+  const fallback = compileLimits(limits.default, [...path, 'default']);
+  const names = Object.keys(named);
+  const tables = Object.entries(named).map(([name, inner]) => compileLimits(inner, [...path, kind, name]));
+  const limiters = [fallback, ...tables].flatMap((table) => table.limiters);
+  const warnings = [fallback, ...tables].flatMap((table) => table.warnings);
 
   if (kind === 'callers') {
-    const byCaller = new Map<string | undefined, ChooseLimiters>(entries.map(([name, to]) => [toRoleArn(name), to]));
-    return (event, caller) => (byCaller.get(caller) ?? fallback)(event, caller);
+    const byCaller = new Map(names.map((name, index) => [toRoleArn(name), tables[index]]));
+    return { limiters, warnings, choose: (facts) => (byCaller.get(facts.caller ?? '') ?? fallback).choose(facts) };
   }
-  const routes = entries.map(([route, choose]) => ({ pattern: toPattern(route, [...path, kind]), choose }));
-  return (event, caller) => {
-    const matches = routesOf(event).map((route) => routes.find(({ pattern }) => pattern.test(route)));
-    return (matches.find(Boolean)?.choose ?? fallback)(event, caller);
-  };
-}
 
-function toPattern(route: string, path: readonly string[]): RegExp {
-  const [, method, template] = /^([A-Z]+) (\/\S*)$/.exec(route) ?? [];
-  if (!method || !template) throw invalid(path, `has ${show(route)}; give a method and a path, such as 'POST /login'`);
-  const segments = segmentsOf(template).map((segment) => {
-    if (/^\{.+\+\}$/.test(segment)) return '.+';
-    return /^\{.+\}$/.test(segment) ? '[^/]+' : segment.replace(/[^\w-]/g, '\\$&');
-  });
-  return new RegExp(`^${method === 'ANY' ? '\\S+' : method} /${segments.join('/')}$`, 'is');
-}
-
-/** The route that the gateway matched, then the path as sent, for catch-all routes, Function URLs and ALBs. */
-function routesOf(event: unknown): string[] {
-  const method = textAt(event, 'httpMethod') ?? textAt(event, 'requestContext', 'http', 'method');
-  const template = textAt(event, 'resource') ?? textAt(event, 'routeKey')?.split(' ')[1];
-  const stage = textAt(event, 'requestContext', 'stage');
-  const rawPath = textAt(event, 'rawPath');
-  const path =
-    textAt(event, 'path') ?? (rawPath?.startsWith(`/${stage}/`) ? rawPath.replace(`/${stage}`, '') : rawPath);
-  const candidates = template?.endsWith('+}') ? [path, template] : [template, path];
-  return candidates.flatMap((candidate) => (candidate ? `${method} /${segmentsOf(candidate).join('/')}` : []));
-}
-
-// Routers forgive case, escapes and spare slashes, so none of them may lead to a looser limit.
-function segmentsOf(path: string): string[] {
-  const segments: string[] = [];
-  for (const segment of path.replace(/%([\da-f]{2})/gi, (_, hex) => String.fromCharCode(+`0x${hex}`)).split('/')) {
-    if (segment === '..') segments.pop();
-    else if (segment !== '' && segment !== '.') segments.push(segment);
+  const router = new Router();
+  for (const name of names) {
+    const route = parseRoute(name);
+    if (!route) throw invalid([...path, kind], `has ${show(name)}; give a method and a path, such as 'POST /login'`);
+    const hider = names[router.add(route) ?? -1];
+    if (hider)
+      warnings.push(['ROUTE_HIDDEN', `${show(hider)} always hides the route ${show(name)}; put that one first.`]);
+    if (hasUnknownSyntax(route)) {
+      const remedy = 'use ANY for every method, and {id} or {path+} as a whole segment';
+      warnings.push(['ROUTE_NEVER_MATCHES', `the route ${show(name)} is taken as plain text; ${remedy}.`]);
+    }
   }
-  return segments;
+
+  // If routers can read the path in several ways, each reading's limits apply. The default is left out only where
+  // a route that did match is at least as tight.
+  function choose(facts: Facts): readonly Metered<Event>[] {
+    const found = router.match(facts.method, facts.paths);
+    const matched = found.flatMap((index) => tables[index ?? -1]?.choose(facts) ?? []);
+    const unmatched = found.includes(undefined) ? fallback.choose(facts) : [];
+    const all = matched.length === 0 || paceOf(unmatched) < paceOf(matched) ? [...matched, ...unmatched] : matched;
+    return all.filter(({ limiter }, index) => all.findIndex((other) => other.limiter === limiter) === index);
+  }
+  return { limiters, warnings, choose };
+}
+
+function isList(value: unknown): value is readonly unknown[] {
+  return Array.isArray(value);
+}
+
+function compileList<Event>(given: readonly (Takeable | Metered<Event>)[], path: readonly string[]): LimitTable<Event> {
+  const isMetered = (one: Takeable | Metered<Event>): one is Metered<Event> => isRecord(one) && 'limiter' in one;
+  const list = given.map((one) => (isMetered(one) ? one : { limiter: one }));
+  const schema = fields({ limiter: withMethod('take', 'give a result of createRateLimiter()'), ...meteringFields });
+  for (const one of list) check(schema, one, 'INVALID_OPTIONS', path);
+  const limiters = list.map((one) => one.limiter);
+  const twice = limiters.find((one, index) => limiters.findIndex(({ name }) => name === one.name) !== index);
+  if (twice) throw invalid(path, `has two limiters named ${show(twice.name)}; give each its own name`);
+  return { limiters, warnings: [], choose: () => list };
+}
+
+/** Units a millisecond that the tightest of them allows. */
+function paceOf(list: readonly Pick<Metered<never>, 'limiter'>[]): number {
+  const quotas = list.map(({ limiter }) => internalsOf<RateInternals>(limiter.take)?.quota);
+  return Math.min(...quotas.map((quota) => (quota ? quota.limit / quota.windowMs : 0)));
 }
 
 function invalid(path: readonly string[], problem: string): LimiterError {

@@ -17,6 +17,9 @@ export interface StatusOutcomes {
   readonly ignored?: readonly number[];
 }
 
+/** Marks the functions that `byStatus` makes. */
+export const NEEDS_STATUS: unique symbol = Symbol();
+
 const statuses = must<number[]>(
   (value) => Array.isArray(value) && value.every((status) => Number.isInteger(status) && status >= 100 && status < 600),
   'give a list of status codes, such as [200]',
@@ -26,14 +29,20 @@ const optionsSchema = fields({
   ignored: v.optional(statuses),
 });
 
-/** Anything not listed is a failure, so a provider that throws on a wrong password cannot switch the lockout off. */
+/**
+ * Anything not listed is a failure, so a provider that throws on a wrong password cannot switch the lockout off.
+ *
+ * @example
+ * const outcome = byStatus({ success: [200], ignored: [400, 503] });
+ */
 export function byStatus(options: StatusOutcomes): (reply: Reply) => Outcome {
   const { success, ignored = [] } = check(optionsSchema, options, 'INVALID_OPTIONS');
   if (success.length === 0) throw new LimiterError('INVALID_OPTIONS', 'success is []; give at least one status code.');
   const inBoth = success.find((status) => ignored.includes(status));
   if (inBoth) throw new LimiterError('INVALID_OPTIONS', `${inBoth} is in both success and ignored; keep it in one.`);
-  return ({ statusCode = 0, error }) => {
+  const outcome = ({ statusCode = 0, error }: Reply): Outcome => {
     if (success.includes(statusCode) && error === undefined) return 'success';
     return ignored.includes(statusCode) ? 'ignored' : 'failure';
   };
+  return Object.assign(outcome, { [NEEDS_STATUS]: true });
 }

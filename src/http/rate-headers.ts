@@ -1,6 +1,4 @@
-import type { JointDecision } from '../rate/take-all.js';
-
-type NamedQuota = JointDecision['quotas'][number];
+import type { NamedQuota } from '../rate/take-all.js';
 
 /** The fields of draft-ietf-httpapi-ratelimit-headers-12, as RFC 9651 lists. */
 export function rateHeaders(quotas: readonly NamedQuota[], withOlderForms: boolean): Record<string, string> {
@@ -10,8 +8,8 @@ export function rateHeaders(quotas: readonly NamedQuota[], withOlderForms: boole
     quotas.map((quota) => `"${quota.name.replace(/["\\]/g, '\\$&')}";${parameters(quota)}`).join(', ');
   return {
     'RateLimit-Policy': list(({ limit, windowSeconds }) => `q=${limit};w=${windowSeconds}`),
-    // Parsers skip parameters that they do not know, so drafts 8 to 11 can share the field.
-    RateLimit: list(({ remaining: a, resetSeconds: w }) => `a=${a};w=${w}${withOlderForms ? `;r=${a};t=${w}` : ''}`),
+    // Parsers skip parameters that they do not know, so `r` and `t` of drafts 8 to 11 can share the field.
+    RateLimit: list(({ remaining: a, resetSeconds: w }) => `a=${a};w=${w};r=${a};t=${w}`),
     ...(withOlderForms && olderHeaders(tightest)),
   };
 }

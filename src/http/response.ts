@@ -5,4 +5,11 @@ export interface HttpResponse {
   multiValueHeaders?: Record<string, string[]>;
   cookies?: string[];
   body?: string;
+  isBase64Encoded?: boolean;
+}
+
+/** The value for Access-Control-Expose-Headers that also lets scripts read the limiter's headers among `names`. */
+export function exposing(listed: string | null | undefined, names: readonly string[]): string {
+  const ours = names.filter((name) => /retry-after|ratelimit/i.test(name));
+  return [...new Set([...(listed?.split(/\s*,\s*/) ?? []), ...ours])].join(', ');
 }

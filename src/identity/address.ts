@@ -1,61 +1,109 @@
-import ipaddr from 'ipaddr.js';
+// Node's URL parser reads and spells the addresses. A library for that would be a fifth of a guarded handler's code.
 
-export type Address = ipaddr.IPv4 | ipaddr.IPv6;
-export type Range = readonly [Address, number];
+export interface Address {
+  /** The one spelling of the address, or of the IPv4 address that it stands for. */
+  readonly text: string;
+  /** The version, `4` or `6`, and then each bit. So an address begins with every range that holds it. */
+  readonly bits: string;
+  /** For a 6to4 or Teredo address: the bits of the IPv6 address as it was written. */
+  readonly tunnelBits?: string;
+}
+
+/** Ranges by the length of their bits, so that a look-up costs the same for any number of them. */
+export type Ranges = ReadonlyMap<number, ReadonlySet<string>>;
 
 /** All clients whose address cannot be read count as this one. */
 export const UNKNOWN_CLIENT = 'unknown';
-
-// Mapped and NAT64 addresses share one IPv6 prefix, which would make all of IPv4 a single client.
-const IPV4_WRAPPERS = [
-  new ipaddr.IPv6([0, 0, 0, 0, 0, 0xffff, 0, 0]),
-  new ipaddr.IPv6([0x64, 0xff9b, 0, 0, 0, 0, 0, 0]),
-];
 
 /** Reads an address as gateways and proxies write it: perhaps with brackets, a port or a zone. */
 export function parseAddress(input: unknown): Address | undefined {
   if (typeof input !== 'string' || input.length > 100) return undefined;
   const trimmed = input.trim();
   const [, bracketed, beforePort] = /^\[(.+)\](?::\d+)?$|^([^:]+):\d+$/.exec(trimmed) ?? [];
-  const host = (bracketed ?? beforePort ?? trimmed).replace(/%.*/, '');
+  const address = parseHost((bracketed ?? beforePort ?? trimmed).replace(/%.*/, ''));
+  const inside = address && ipv4InTunnel(address.bits);
+  return inside ? { ...fromBits(`4${inside}`), tunnelBits: address.bits } : address;
+}
+
+function parseHost(host: string): Address | undefined {
+  // The URL parser would also take '7' and '1.2.3' for IPv4, which in a header are noise.
+  if (/^(\w+\.){3}\w+$/.test(host)) {
+    const text = hostnameOf(host);
+    return /^[\d.]+$/.test(text) ? { text, bits: `4${toBits(text.split('.'), 10, 8)}` } : undefined;
+  }
+  const text = /^[\da-f:.]+$/i.test(host) && hostnameOf(`[${host.replace(/^::(?=\d+\.)/, '::ffff:')}]`).slice(1, -1);
+  if (!text) return undefined;
+  const [head = '', tail = ''] = text.split('::').map((half) => toBits(half.match(/\w+/g) ?? [], 16, 16));
+  const bits = `6${head.padEnd(128 - tail.length, '0')}${tail}`;
+  // Mapped and NAT64 addresses share one IPv6 prefix, which would make all of IPv4 a single client.
+  const wrapsIpv4 = beginsWith(bits, '0:0:0:0:0:ffff') || beginsWith(bits, '64:ff9b:0:0:0:0');
+  return wrapsIpv4 ? fromBits(`4${bits.slice(-32)}`) : { text, bits };
+}
+
+/** A 6to4 address has its host's IPv4 address after the prefix. A Teredo address has it last, with each bit flipped. */
+function ipv4InTunnel(bits: string): string | undefined {
+  if (beginsWith(bits, '2002')) return bits.slice(17, 49);
+  return beginsWith(bits, '2001:0') ? bits.slice(-32).replace(/./g, (bit) => (bit === '0' ? '1' : '0')) : undefined;
+}
+
+function beginsWith(bits: string, groups: string): boolean {
+  return bits.startsWith('6') && bits.startsWith(toBits(groups.split(':'), 16, 16), 1);
+}
+
+function hostnameOf(host: string): string {
   try {
-    if (host.includes(':')) return unwrapIpv4(ipaddr.IPv6.parse(host));
-    // ipaddr.js also reads '7' and '1.2.3' as IPv4, which in a header are noise.
-    return host.split('.').length === 4 ? ipaddr.IPv4.parse(host) : undefined;
+    return new URL(`http://${host}`).hostname;
   } catch {
-    return undefined;
+    return '';
   }
 }
 
-function unwrapIpv4(address: ipaddr.IPv6): Address {
-  const wrapsIpv4 = IPV4_WRAPPERS.some((prefix) => address.match(prefix, 96));
-  return wrapsIpv4 ? ipaddr.fromByteArray(address.toByteArray().slice(12)) : address;
+function toBits(parts: readonly string[], radix: number, width: number): string {
+  return parts.map((part) => Number.parseInt(part, radix).toString(2).padStart(width, '0')).join('');
+}
+
+/** Missing bits at the end are zeros. */
+function fromBits(bits: string): Address {
+  const parts = (length: number, pattern: RegExp, radix: number): string[] =>
+    (bits.slice(1).padEnd(length, '0').match(pattern) ?? []).map((part) => Number.parseInt(part, 2).toString(radix));
+  if (bits.startsWith('4')) return { text: parts(32, /.{8}/g, 10).join('.'), bits };
+  return { text: hostnameOf(`[${parts(128, /.{16}/g, 16).join(':')}]`).slice(1, -1), bits };
 }
 
 /** The client an address belongs to. One IPv6 subscriber owns a whole prefix. */
-export function clientOf(address: Address, ipv6Prefix: number): string {
-  if (address.kind() === 'ipv4') return address.toString();
-  const mask = ipaddr.IPv6.subnetMaskFromPrefixLength(ipv6Prefix).toByteArray();
-  const network = address.toByteArray().map((byte, index) => byte & (mask[index] ?? 0));
-  return `${ipaddr.fromByteArray(network)}/${ipv6Prefix}`;
+export function clientOf({ text, bits }: Address, ipv6Prefix: number): string {
+  return bits.startsWith('4') ? text : spellRange(bits.slice(0, 1 + ipv6Prefix));
 }
 
-/** Reads a CIDR range, or a single address as a range of one. */
-export function parseRange(input: unknown): Range | undefined {
+/** Reads a CIDR range, or a single address as a range of one. The result is the bits that its addresses begin with. */
+export function parseRange(input: unknown): string | undefined {
   if (typeof input !== 'string') return undefined;
-  const [, host = '', prefix] = /^([^/]+)(?:\/(\d{1,3}))?$/.exec(input.trim()) ?? [];
-  const address = ipaddr.isValid(host) ? parseAddress(host) : undefined;
-  if (!address) return undefined;
-  const width = address.kind() === 'ipv4' ? 32 : 128;
-  const unwrappedBits = host.includes(':') ? 128 - width : 0;
-  const bits = prefix === undefined ? width : Number(prefix) - unwrappedBits;
-  return bits >= 0 && bits <= width ? [address, bits] : undefined;
+  const [, host = '', prefix] = /^([^/%]+)(?:%\w+)?(?:\/(\d{1,3}))?$/.exec(input.trim()) ?? [];
+  const bits = parseHost(host)?.bits;
+  if (!bits || prefix === undefined) return bits;
+  const length = 1 + Number(prefix) - (host.includes(':') && bits.startsWith('4') ? 96 : 0);
+  return length >= 1 && length <= bits.length ? bits.slice(0, length) : undefined;
 }
 
-export function inRanges(address: Address | undefined, ranges: readonly Range[]): boolean {
-  return ranges.some(([network, bits]) => address?.kind() === network.kind() && address.match(network, bits));
+export function spellRange(range: string): string {
+  return `${fromBits(range).text}/${range.length - 1}`;
 }
 
-export function parseRanges(cidrs: readonly string[]): Range[] {
-  return cidrs.map(parseRange).filter((range) => range !== undefined);
+export function parseRanges(cidrs: readonly string[]): Ranges {
+  const ranges = new Map<number, Set<string>>();
+  for (const range of cidrs.map(parseRange)) {
+    if (range) ranges.set(range.length, (ranges.get(range.length) ?? new Set<string>()).add(range));
+  }
+  return ranges;
+}
+
+/** Those of `ranges` that hold the address. */
+export function rangesWith(address: Address | undefined, ranges: Ranges): string[] {
+  return [...ranges].flatMap(([length, set]) =>
+    [address?.bits, address?.tunnelBits].map((bits) => bits?.slice(0, length) ?? '').filter((range) => set.has(range)),
+  );
+}
+
+export function inRanges(address: Address | undefined, ranges: Ranges): boolean {
+  return rangesWith(address, ranges).length > 0;
 }

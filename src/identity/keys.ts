@@ -1,5 +1,6 @@
 import { createHash, createHmac } from 'node:crypto';
-import { causedBy, detailOf } from '../base/errors.js';
+import { causedBy, detailOf, LimiterError } from '../base/errors.js';
+import { show } from '../base/validate.js';
 import type { ItemKey } from '../store/contract.js';
 
 export type Secret = string | (() => Promise<string>);
@@ -7,12 +8,24 @@ export type Secret = string | (() => Promise<string>);
 /** Starts every counter's partition key. IAM lets a function write only keys that begin with it. */
 export const COUNTER_PREFIX = 'v1#';
 
+/** Whether the text has the form of a subject's hash. */
+export function isHash(text: string): boolean {
+  return /^v1#[\w-]{22}$/.test(text);
+}
+
+/** Takes a hash with or without its prefix, since a double click in a log viewer often leaves that out. */
+export function checkHash(field: string, text: string): string {
+  const hash = [text, COUNTER_PREFIX + text].find(isHash);
+  if (hash) return hash;
+  throw new LimiterError('INVALID_KEY', `${field} is ${show(text)}; give a hash from the logs: v1# and 22 characters.`);
+}
+
 export function isUsableSecret(value: unknown): value is string {
   return typeof value === 'string' && value.length >= 32;
 }
 
 /** Each purpose has its own key, so that a hash made for one cannot be used for another. */
-export function deriveKey(secret: string, purpose: 'counter' | 'device' | 'session'): Buffer {
+export function deriveKey(secret: string, purpose: 'counter' | 'device' | 'ban' | 'session' | 'link'): Buffer {
   return createHmac('sha256', secret).update(`lambda-limiter/v1/${purpose}`).digest();
 }
 
@@ -80,7 +93,7 @@ export class Keys {
       ? { partition: hash, sort: `${rule}#${this.sign('counter', [kind, name, rule, part])}` }
       : undefined;
     // join() makes one flat string. A template would keep each of its parts in memory too.
-    return { id: [id, rule, part].join('\n'), key };
+    return { id: [id, rule, part, ''].join('\n'), key };
   }
 
   sign(purpose: 'counter' | 'device', parts: readonly string[]): string | undefined {

@@ -17,7 +17,7 @@ export function isLongerThan(value: string, max: number): boolean {
  */
 export function normalizeResource(resource: unknown, options: { readonly caseSensitive?: boolean } = {}): string {
   // The value itself stays out of these messages: it may be a password typed into the wrong field.
-  if (typeof resource !== 'string') throw invalid(resource == null ? 'missing' : 'not a string');
+  if (typeof resource !== 'string') throw invalidResource(resource);
   if (isLongerThan(resource, MAX_RESOURCE_LENGTH)) throw invalid('too long');
   const composed = resource.normalize('NFKC');
   const normal = (options.caseSensitive ? composed : foldCase(composed)).trim();
@@ -29,6 +29,21 @@ export function normalizeResource(resource: unknown, options: { readonly caseSen
 // JavaScript has no case folding. The round trip unites what lower-casing alone keeps apart, such as ẞ, ß and ss.
 function foldCase(value: string): string {
   return value.toLowerCase().toUpperCase().toLowerCase().normalize('NFKC');
+}
+
+/** For a value that is not a string. */
+export function invalidResource(value: unknown): LimiterError {
+  return invalid(value === undefined || value === null ? 'missing' : 'not a string');
+}
+
+/**
+ * The name as given, if it differs from its normal form by more than ASCII case and outer spaces. An app may keep
+ * such a spelling as an account of its own, as `admın` beside `admin`.
+ */
+export function unusualSpelling(given: string, normal: string): string | undefined {
+  const plain = (name: string): string => name.replace(/[A-Z]/g, (letter) => letter.toLowerCase());
+  const spelling = plain(given.replace(/^[ \t\r\n]+|[ \t\r\n]+$/g, ''));
+  return spelling === plain(normal) ? undefined : spelling;
 }
 
 function invalid(what: string): LimiterError {

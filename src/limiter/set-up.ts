@@ -1,6 +1,7 @@
 import type { Hashes } from '../base/events.js';
 import type { Refusal } from '../base/refusal.js';
 import { createReporter, logEvent, type Report } from '../base/reporter.js';
+import { patiently } from '../base/timeout.js';
 import { type Address, clientOf, UNKNOWN_CLIENT } from '../identity/address.js';
 import { Keys } from '../identity/keys.js';
 import type { Overrides } from '../policy/document.js';
@@ -17,6 +18,8 @@ export interface Parts<Limits> {
   readonly forget: ResilientStore['forget'];
   /** Starts a decision, with the secret and the live policy at hand if they can be had. */
   readonly openVisit: () => Promise<Visit>;
+  /** The same for an operator's call, which throws if the secret cannot be had. */
+  readonly loadPatiently: () => Promise<void>;
   /** The client that an address counts as. An unreadable one is reported. */
   readonly clientAt: (address: Address | undefined) => string;
 }
@@ -29,7 +32,7 @@ export function setUp<Limits>(options: CheckedOptions, resolve: (overrides: Over
   const keys = new Keys(name, options.secret);
   const store = resilientStore(options.store, onStoreError, now, report);
   const asCoded: InForce<Limits> = { limits: resolve({}), isAllowed: () => false, refusalFor: () => undefined };
-  const inForce = options.policy?.follow({ name, resolve, now, report }) ?? (() => asCoded);
+  const inForce = options.policy?.follow({ name, resolve, secret: () => keys.secret, now, report }) ?? (() => asCoded);
 
   async function openVisit(): Promise<Visit> {
     const visit = store.visit();
@@ -37,6 +40,11 @@ export function setUp<Limits>(options: CheckedOptions, resolve: (overrides: Over
     const { refresh } = inForce();
     if (refresh) await visit.consult(refresh);
     return visit;
+  }
+
+  async function loadPatiently(): Promise<void> {
+    await keys.load((fetching) => patiently(() => fetching));
+    await inForce().refresh?.((key) => patiently((signal) => options.store.read(key, signal)));
   }
 
   function clientAt(address: Address | undefined): string {
@@ -48,7 +56,7 @@ export function setUp<Limits>(options: CheckedOptions, resolve: (overrides: Over
     return UNKNOWN_CLIENT;
   }
 
-  return { now, report, keys, inForce, forget: store.forget, openVisit, clientAt };
+  return { now, report, keys, inForce, forget: store.forget, openVisit, loadPatiently, clientAt };
 }
 
 export function reportDecision(report: Report, { degraded, storeMs }: Visit, hashes: Hashes, refused?: Refusal): void {

@@ -1,29 +1,18 @@
 import * as v from 'valibot';
-import { messageOf } from '../base/errors.js';
-import type { Hashes } from '../base/events.js';
-import { type Refusal, refusal } from '../base/refusal.js';
-import { check, fields, flag } from '../base/validate.js';
-import { parseAddress, UNKNOWN_CLIENT } from '../identity/address.js';
-import type { Subject } from '../identity/keys.js';
-import { normalizeResource } from '../identity/resource.js';
+import { type Duration, isDuration, toMs } from '../base/duration.js';
+import { LimiterError } from '../base/errors.js';
+import type { Refusal } from '../base/refusal.js';
+import { warn, warnOfUnknownOptions } from '../base/reporter.js';
+import { check, fields, flag, must, show } from '../base/validate.js';
+import { parseAddress } from '../identity/address.js';
+import { normalizeResource, unusualSpelling } from '../identity/resource.js';
+import { withInternals } from '../limiter/internals.js';
 import { type LimiterOptions, limiterFields } from '../limiter/options.js';
-import { reportDecision, setUp } from '../limiter/set-up.js';
-import type { RuleCounter } from './counting.js';
-import { deviceRule, issueDevice, verifyDevice } from './devices.js';
-import { markOf } from './marks.js';
-import { type Inspection, operator, type Target, type Unlocked } from './operate.js';
-import { type Outcome, Reservation, reportLock, type Settlement } from './reservation.js';
-import { restoreFailures } from './restore.js';
-import {
-  checkRules,
-  DEFAULT_RULES,
-  overrideRules,
-  type Rule,
-  type RuleSet,
-  rulesForStranger,
-  toRules,
-} from './rules.js';
-import { newToken } from './tokens.js';
+import { setUp } from '../limiter/set-up.js';
+import { type Attempt, attempts, type Challenge } from './attempts.js';
+import type { Owner } from './devices.js';
+import { type Operator, operator } from './operate.js';
+import { checkRules, DEFAULT_RULES, overrideRules, type RuleSet, toRules } from './rules.js';
 
 export interface LockoutOptions extends LimiterOptions {
   /** Default: five failures in five minutes lock a resource and address for five minutes. */
@@ -32,36 +21,25 @@ export interface LockoutOptions extends LimiterOptions {
   readonly trustDevices?: boolean;
   /** Keeps `FOO` and `foo` apart. Default false. */
   readonly caseSensitive?: boolean;
-}
-
-export interface Challenge {
-  /** Checks the client's answer. Omit it when there is none. Called last, and only if the answer matters. */
-  readonly verify?: () => Promise<boolean>;
-  /** Asks on every attempt, not only once a rule in challenge mode has tripped. */
-  readonly always?: boolean;
+  /** How long to keep trying while other attempts are in flight, such as `'2s'`. Default: no waiting. */
+  readonly waitIfBusy?: Duration;
 }
 
 export interface AttemptRequest {
   /** What is being guessed at: a username, or the owner of a code. */
   readonly resource: string;
   readonly ip?: string;
-  /** A token from an earlier success. */
+  /** A token from an earlier success, or from `trust`. */
   readonly device?: string;
   readonly challenge?: Challenge;
 }
 
-export interface Attempt {
-  readonly allowed: true;
-  /** Never throws. Only the first call counts, and an attempt that is never settled stays a failure. */
-  settle(outcome: Outcome): Promise<Settlement>;
-}
-
-export interface Lockout {
+export interface Lockout extends Operator {
   readonly name: string;
   /** Reserves an attempt. Call it before checking the secret, or parallel guesses all get checked. */
   begin(request: AttemptRequest): Promise<Attempt | Refusal>;
-  inspect(target: Target): Promise<Inspection>;
-  unlock(target: Target): Promise<Unlocked>;
+  /** A device token for someone whom you have proved in another way. Each call gives a new budget of failures. */
+  trust(owner: { readonly resource: string }): Promise<string>;
 }
 
 const optionsSchema = fields({
@@ -69,6 +47,9 @@ const optionsSchema = fields({
   rules: v.optional(v.unknown()),
   trustDevices: v.optional(flag),
   caseSensitive: v.optional(flag),
+  waitIfBusy: v.optional(
+    must<Duration>((wait) => isDuration(wait) && toMs(wait) <= 30_000, "give a duration such as '2s', at most '30s'"),
+  ),
 });
 
 /**
@@ -81,74 +62,51 @@ const optionsSchema = fields({
  */
 export function createLockout(options: LockoutOptions): Lockout {
   const checked = check(optionsSchema, options, 'INVALID_OPTIONS');
-  const { name, store, trustDevices, caseSensitive } = checked;
+  const { name, store, trustDevices = false, caseSensitive, waitIfBusy } = checked;
   const coded = checkRules(checked.rules ?? DEFAULT_RULES, ['rules']);
-  const { now, report, keys, inForce, forget, openVisit, clientAt } = setUp(checked, (overrides) =>
-    toRules(overrideRules(name, coded, overrides)),
-  );
+  const parts = setUp(checked, (overrides) => toRules(overrideRules(name, coded, overrides)));
+  const { report } = parts;
+  const steps = attempts(parts, trustDevices);
+  const maxWaitMs = waitIfBusy ? toMs(waitIfBusy) : 0;
 
-  function counterFor(rule: Rule, subject: Subject, part: string, token: string, hashes: Hashes): RuleCounter {
-    const restore: RuleCounter['restore'] = async (stored, missed) => {
-      const untilMs = await restoreFailures(stored, missed, markOf(keys, subject.hash, 'unlocked').key, rule, now());
-      // A lock that began in this instance's memory was reported then.
-      const isNews = untilMs !== undefined && untilMs > now() && missed.lockedUntilMs === undefined;
-      if (isNews) reportLock(report, rule, untilMs - now(), hashes, rule.mode === 'enforce');
-    };
-    return { ...keys.counter(subject, rule.name, part), rule, token, restore };
+  if (Object.values(coded).every(({ by, mode }) => by === 'resource' && !mode)) {
+    const problem = `rule ${show(Object.keys(coded)[0])} is by 'resource', so by default it only reports`;
+    warn(report, 'NO_ENFORCED_RULE', `${problem}; give it mode: 'enforce', or mode: 'shadow' if that is meant.`);
   }
 
-  async function runChallenge(asked: Refusal, verify: Challenge['verify']): Promise<Refusal | undefined> {
-    try {
-      return (await verify?.()) === true ? undefined : asked;
-    } catch (error) {
-      report({ type: 'captcha-failed', message: messageOf(error) });
-      return refusal('unavailable', asked.rule);
-    }
+  function ownerOf(given: string): Owner {
+    const resource = normalizeResource(given, { caseSensitive });
+    return { resource, spelling: unusualSpelling(given, resource) };
   }
 
   async function begin(request: AttemptRequest): Promise<Attempt | Refusal> {
-    const resource = normalizeResource(request.resource, { caseSensitive });
-    const address = parseAddress(request.ip);
-    const visit = await openVisit();
-    const { limits: rules, isAllowed, refusalFor } = inForce();
-    const needsAddress = rules.some((rule) => rule.by !== 'resource');
-    const account = keys.subject('resource', resource);
-    const client = keys.subject('address', address || needsAddress ? clientAt(address) : UNKNOWN_CLIENT);
-    const hashes: Hashes = { key: account.hash, client: client.hash };
-    const token = newToken(now());
-
-    const reservationFor = (applying: readonly Rule[], part: string): Reservation => {
-      const counters = applying.map((rule) => {
-        const isWide = rule.by === 'ip' || rule.by === 'resource';
-        return counterFor(rule, rule.by === 'ip' ? client : account, isWide ? '' : part, token, hashes);
+    warnOfUnknownOptions(report, 'begin', request, ['resource', 'ip', 'device', 'challenge']);
+    const { resource, spelling } = ownerOf(request.resource);
+    const { device, challenge } = request;
+    const applicant = { resource, spelling, address: parseAddress(request.ip), device, challenge };
+    const endsAtTick = performance.now() + maxWaitMs;
+    for (let pauseMs = 40; ; pauseMs = Math.min(2 * pauseMs, 200)) {
+      let leftMs = 0;
+      const result = await steps.begin(applicant, () => {
+        leftMs = endsAtTick - performance.now();
+        return leftMs >= 1;
       });
-      return new Reservation(counters, visit, hashes, now, report);
-    };
-    const asStranger = (): Reservation =>
-      reservationFor(rulesForStranger(rules, isAllowed(address), address !== undefined), client.name);
-    const device = trustDevices && verifyDevice(keys, resource, request.device, now());
-    let reservation = device ? reservationFor([deviceRule(rules)], device) : asStranger();
-    let refused = refusalFor(address) ?? (await reservation.take());
-    if (reservation.isRevoked) {
-      reservation = asStranger();
-      refused = await reservation.take();
+      if (leftMs < 1) return result;
+      // The jitter keeps the waiting requests from all coming back at once.
+      await new Promise((resolve) => setTimeout(resolve, Math.min(leftMs, pauseMs * (0.5 + Math.random()))));
     }
-
-    const { verify, always } = request.challenge ?? {};
-    const asked = reservation.challenge ?? (always ? refusal('challenge', 'always') : undefined);
-    if (!refused && asked) refused = await runChallenge(asked, verify);
-    if (refused) await reservation.cancel();
-    reportDecision(report, visit, hashes, refused);
-    if (refused) return refused;
-
-    let settled: Promise<Settlement> | undefined;
-    async function settle(outcome: Outcome): Promise<Settlement> {
-      const result = await reservation.settle(outcome, visit.followUp());
-      const earnsTrust = outcome === 'success' && trustDevices && keys.secret;
-      return earnsTrust ? { ...result, device: issueDevice(keys, resource, now()) } : result;
-    }
-    return { allowed: true, settle: (outcome) => (settled ??= settle(outcome)) };
   }
 
-  return { name, begin, ...operator({ store, keys, inForce, now, forget, clientAt, caseSensitive }) };
+  async function trust({ resource }: { readonly resource: string }): Promise<string> {
+    if (!trustDevices) {
+      throw new LimiterError('INVALID_OPTIONS', 'trustDevices is off, so a token would count as none; turn it on.');
+    }
+    const token = await steps.trust(ownerOf(resource));
+    if (token) return token;
+    // The devices were revoked during the call, and this proof is meant to come after that.
+    if (parts.keys.secret) return trust({ resource });
+    throw new LimiterError('SECRET_UNAVAILABLE', 'no token can be signed without the secret; try again shortly.');
+  }
+
+  return { name, begin: withInternals(begin, { report }), trust, ...operator(parts, store, caseSensitive) };
 }

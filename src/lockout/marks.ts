@@ -2,10 +2,13 @@
 import { DAY_MS } from '../base/duration.js';
 import type { CounterName, Keys } from '../identity/keys.js';
 import { type Adjust, type Item, secondAfter } from '../store/contract.js';
+import { DEVICE_LIFETIME_MS } from './devices.js';
 
 const LIFETIME_MS = {
   /** Earlier failures that an instance still holds from an outage are void. No instance lives for a day. */
   unlocked: DAY_MS,
+  /** Earlier device tokens are void. It has to outlive them, on any clock. */
+  revoked: DEVICE_LIFETIME_MS + DAY_MS,
 } as const;
 
 export type MarkKind = keyof typeof LIFETIME_MS;

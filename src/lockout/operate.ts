@@ -1,40 +1,25 @@
-import { toWaitSeconds } from '../base/duration.js';
+// What an operator does. It goes straight to the store, since an error is better here than an answer from memory.
 import { LimiterError } from '../base/errors.js';
 import type { Hashes } from '../base/events.js';
+import { warnOfUnknownOptions } from '../base/reporter.js';
 import { patiently } from '../base/timeout.js';
 import { show } from '../base/validate.js';
 import { parseAddress, UNKNOWN_CLIENT } from '../identity/address.js';
-import { ruleOfSortKey, type Subject } from '../identity/keys.js';
+import { checkHash, isHash, ruleOfSortKey, type Subject } from '../identity/keys.js';
 import { normalizeResource } from '../identity/resource.js';
 import type { Parts } from '../limiter/set-up.js';
-import type { Item, ItemKey, Store } from '../store/contract.js';
-import { deviceRule } from './devices.js';
+import type { ItemKey, Store } from '../store/contract.js';
+import { listAll } from '../store/list-all.js';
+import { type CounterStatus, clientIn, statusOf } from './counter-status.js';
 import { type MarkKind, marking, markOf } from './marks.js';
-import { DEVICE_RULE, type Mode, type Rule, type Scope, toRule } from './rules.js';
-import { carryOver, judge } from './verdict.js';
+import { DEVICE_RULE, type Rule } from './rules.js';
 
-/** Either field, or both. */
-export interface Target {
+/** An account, an address, or both. `key` and `client` give them by the hashes that events carry. */
+export interface Target extends Hashes {
   readonly resource?: string;
   readonly ip?: string;
 }
 
-export interface CounterStatus {
-  readonly rule: string;
-  readonly by: Scope | 'device';
-  /** A locked counter refuses only if its rule is enforced. */
-  readonly mode: Mode;
-  /** Tells one address's or device's counter from another's. */
-  readonly id: string;
-  readonly state: 'open' | 'busy' | 'locked' | 'revoked';
-  readonly failures: number;
-  readonly maxFailures: number;
-  /** Locks already served, for a progressive rule. */
-  readonly strikes: number;
-  readonly retryAfterSeconds?: number;
-}
-
-/** `key` and `client` are the hashes that events carry. */
 export interface Inspection extends Hashes {
   readonly counters: readonly CounterStatus[];
   /** What could not be looked at, or is not a counter. */
@@ -48,29 +33,44 @@ export interface Unlocked extends Hashes {
   readonly notes: readonly string[];
 }
 
+export interface LocksPage {
+  /** Items of any kind that this page looked at. */
+  readonly scanned: number;
+  /** An address rule's lock has only `client`. */
+  readonly locks: readonly (CounterStatus & Hashes)[];
+}
+
 export interface Operator {
   inspect(target: Target): Promise<Inspection>;
-  unlock(target: Target): Promise<Unlocked>;
+  /** `revokeDevices` also voids every earlier device token of the account. A password reset should set it. */
+  unlock(target: Target, options?: { readonly revokeDevices?: boolean }): Promise<Unlocked>;
+  /** What is locked now, a page at a time. It reads the whole store, so it includes other lockouts' locks. */
+  locks(): AsyncIterable<LocksPage>;
 }
 
-interface Needs extends Pick<Parts<readonly Rule[]>, 'keys' | 'inForce' | 'now' | 'forget' | 'clientAt'> {
-  readonly store: Store;
-  readonly caseSensitive: boolean | undefined;
+/** Of a party that is given by its hash, nothing else is known. */
+interface Party {
+  readonly hash: string;
+  readonly subject?: Subject;
 }
 
-interface Found {
-  readonly key: ItemKey;
-  /** Absent for an item in which nothing counts any more. */
-  readonly status: CounterStatus | undefined;
-  readonly isTarget: boolean;
+interface Search {
+  readonly account: Party | undefined;
+  readonly client: Party | undefined;
+  readonly found: readonly { key: ItemKey; status: CounterStatus | undefined; isTarget: boolean }[];
+  readonly notes: readonly string[];
 }
 
-/** These go straight to the store. An operator would rather have an error than an answer from memory. */
-export function operator({ store, keys, inForce, now, forget, clientAt, caseSensitive }: Needs): Operator {
-  const read = (key: ItemKey): Promise<Item> => patiently((signal) => store.read(key, signal));
+export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensitive: boolean | undefined): Operator {
+  const { keys, inForce, now, report, forget, loadPatiently, clientAt } = parts;
 
-  async function identify({ resource, ip }: Target): Promise<{ account?: Subject; client?: Subject }> {
-    if (resource === undefined && ip === undefined) {
+  function scopeOf(sort: string): Rule['by'] {
+    const name = ruleOfSortKey(sort);
+    return name === DEVICE_RULE ? 'device' : (inForce().limits.find((rule) => rule.name === name)?.by ?? 'resource+ip');
+  }
+
+  async function identify({ resource, ip, key, client }: Target): Promise<(Party | undefined)[]> {
+    if ([resource, ip, key, client].every((value) => value === undefined)) {
       throw new LimiterError('INVALID_OPTIONS', 'the target is empty; give a resource, an ip, or both.');
     }
     const address = parseAddress(ip);
@@ -78,52 +78,76 @@ export function operator({ store, keys, inForce, now, forget, clientAt, caseSens
       throw new LimiterError('INVALID_ADDRESS', `ip is ${show(ip)}; give an address such as '203.0.113.7'.`);
     }
     const name = resource === undefined ? undefined : normalizeResource(resource, { caseSensitive });
-    await keys.load((fetching) => patiently(() => fetching));
-    await inForce().refresh?.(read);
-    return {
-      account: name === undefined ? undefined : keys.subject('resource', name),
-      client: ip === undefined ? undefined : keys.subject('address', address ? clientAt(address) : UNKNOWN_CLIENT),
+    await loadPatiently();
+    const party = (subject: Subject | false, field: string, hash: string | undefined): Party | undefined => {
+      if (subject) return { hash: subject.hash ?? '', subject };
+      return hash === undefined ? undefined : { hash: checkHash(field, hash) };
     };
+    return [
+      party(name !== undefined && keys.subject('resource', name), 'key', key),
+      party(
+        ip !== undefined && keys.subject('address', address ? clientAt(address) : UNKNOWN_CLIENT),
+        'client',
+        client,
+      ),
+    ];
   }
 
-  async function search(
-    target: Target,
-  ): Promise<Omit<Inspection, 'client'> & { found: Found[]; account?: Subject; client?: Subject }> {
-    const { account, client } = await identify(target);
+  async function search(target: Target): Promise<Search> {
+    const [account, client] = await identify(target);
     const { limits: rules, refusalFor } = inForce();
-    const found: Found[] = [];
-    for (const subject of [account, client].filter((one) => one !== undefined)) {
-      for await (const { key, item } of listAll(store, subject.hash ?? '')) {
-        const name = ruleOfSortKey(key.sort);
-        const isFor = (part: string): boolean => key.sort === keys.counter(subject, name, part).key?.sort;
-        // Read from the key and not from the rules, so that the items of a rule unknown here are still freed.
-        const by = subject === client ? 'ip' : name === DEVICE_RULE ? 'device' : isFor('') ? 'resource' : 'resource+ip';
-        if (client && by === 'resource+ip' && !isFor(client.name)) continue;
-        const status = statusOf(key, item, ruleFor(rules, name, by), now());
-        found.push({ key, status, isTarget: !(account && client) || by === 'resource+ip' });
+    const found = [];
+    for (const party of [account, client].filter((one) => one !== undefined)) {
+      for await (const { sort, item } of listAll(store, party.hash)) {
+        const isFor = (part: string | undefined): boolean =>
+          !!party.subject &&
+          part !== undefined &&
+          sort === keys.counter(party.subject, ruleOfSortKey(sort), part).key?.sort;
+        // From the key where possible, so that the items of a rule unknown here are still found and freed.
+        const isPair = party.subject ? !isFor('') : scopeOf(sort) !== 'resource';
+        const by =
+          party === client ? 'ip' : scopeOf(sort) === 'device' ? 'device' : isPair ? 'resource+ip' : 'resource';
+        const isThisPair = by === 'resource+ip' && (isFor(client?.subject?.name) || clientIn(item) === client?.hash);
+        const isKnownOther = clientIn(item) !== undefined || (party.subject && client?.subject);
+        if (client && by === 'resource+ip' && !isThisPair && isKnownOther) continue;
+        const status = statusOf(sort, item, by, rules, now());
+        found.push({ key: { partition: party.hash, sort }, status, isTarget: !(account && client) || isThisPair });
       }
     }
     const unseen = rules.filter((rule) => (rule.by === 'ip' ? !client : !account));
     const missing = account ? 'an address' : 'a resource';
     const notes = unseen.map(({ name }) => `Rule '${name}' was not looked at; give ${missing} to find its counters.`);
-    if (refusalFor(parseAddress(target.ip))) notes.push("The address is on the live policy's deny list.");
-    return { found, account, client, counters: statuses(found), notes };
+    const denial = refusalFor(parseAddress(target.ip), () => client?.hash);
+    if (denial?.rule === 'ban') notes.push(`The address is banned for ${denial.retryAfterSeconds} s more.`);
+    else if (denial) notes.push("The address is on the live policy's deny list.");
+    return { account, client, found, notes };
   }
 
-  async function mark(subject: Subject | undefined, kind: MarkKind): Promise<void> {
-    const { key } = markOf(keys, subject?.hash, kind);
+  async function mark(party: Party | undefined, kind: MarkKind): Promise<void> {
+    const { id, key } = markOf(keys, party?.hash, kind);
     if (!key) return;
-    const change = marking(await read(key), kind, now());
+    const change = marking(await patiently((signal) => store.read(key, signal)), kind, now());
     await patiently((signal) => store.write(key, change, signal));
+    forget(id);
   }
+
+  const statuses = (found: Search['found']): CounterStatus[] => found.flatMap(({ status }) => status ?? []);
 
   return {
     async inspect(target) {
-      const { account, client, counters, notes } = await search(target);
-      return { key: account?.hash, client: client?.hash, counters, notes };
+      const { account, client, found, notes } = await search(target);
+      return { key: account?.hash, client: client?.hash, counters: statuses(found), notes };
     },
-    async unlock(target) {
-      const { found, account, client, notes } = await search(target);
+
+    async unlock(target, options) {
+      warnOfUnknownOptions(report, 'unlock', options, ['revokeDevices']);
+      const { account, client, found, notes } = await search(target);
+      const revokedDevices = Boolean(options?.revokeDevices);
+      if (revokedDevices && !account) {
+        throw new LimiterError('INVALID_OPTIONS', 'revokeDevices needs an account; give a resource or a key.');
+      }
+      // First, because clearing a device's counter would give its token new guesses.
+      if (revokedDevices) await mark(account, 'revoked');
       await mark(account ?? client, 'unlocked');
       const targets = found.filter(({ isTarget }) => isTarget);
       // In batches: a botnet leaves thousands of counters on one account.
@@ -131,46 +155,30 @@ export function operator({ store, keys, inForce, now, forget, clientAt, caseSens
         const batch = targets.slice(start, start + 25);
         await Promise.all(batch.map(({ key }) => patiently((signal) => store.remove(key, signal))));
       }
-      if (account && client)
-        for (const { name } of inForce().limits) forget(keys.counter(account, name, client.name).id);
-      else forget((account ?? client)?.id ?? '');
-      const left = statuses(found.filter(({ isTarget }) => !isTarget));
-      return { key: account?.hash, client: client?.hash, cleared: statuses(targets), left, notes };
+      const { subject } = account ?? client ?? {};
+      if (subject) forget(subject.id);
+      const hashes = { key: account?.hash, client: client?.hash };
+      const cleared = statuses(targets);
+      report({ type: 'unlocked', ...hashes, cleared: cleared.length, revokedDevices });
+      return { ...hashes, cleared, left: statuses(found.filter(({ isTarget }) => !isTarget)), notes };
+    },
+
+    async *locks() {
+      const scan = store.scan?.bind(store);
+      if (!scan)
+        throw new LimiterError('NOT_SUPPORTED', 'this store cannot list all its items; give it a scan method.');
+      await loadPatiently();
+      let after: string | undefined;
+      do {
+        const page = await patiently((signal) => scan(after, signal));
+        const locks = page.items.flatMap(({ key: { partition, sort }, item }) => {
+          const status = statusOf(sort, item, scopeOf(sort), inForce().limits, now());
+          if (status?.state !== 'locked' || !isHash(partition)) return [];
+          return { ...status, ...(status.by === 'ip' ? { client: partition } : { key: partition }) };
+        });
+        yield { scanned: page.items.length, locks };
+        after = page.next;
+      } while (after !== undefined);
     },
   };
-}
-
-async function* listAll(store: Store, partition: string): AsyncGenerator<{ key: ItemKey; item: Item }> {
-  let after: string | undefined;
-  do {
-    const page = await patiently((signal) => store.list(partition, after, signal));
-    for (const { sort, item } of page.items) yield { key: { partition, sort }, item };
-    after = page.next;
-  } while (after !== undefined);
-}
-
-function ruleFor(rules: readonly Rule[], name: string, by: Scope | 'device'): Rule {
-  if (by === 'device') return deviceRule(rules);
-  return rules.find((rule) => rule.name === name && rule.by === by) ?? toRule(name, { by });
-}
-
-function statusOf({ sort }: ItemKey, item: Item, rule: Rule, nowMs: number): CounterStatus | undefined {
-  const verdict = judge(item, rule, nowMs);
-  const { tokens = [], strikes = 0 } = carryOver(item, rule, nowMs);
-  if (tokens.length === 0 && strikes === 0) return undefined;
-  return {
-    rule: rule.name,
-    by: rule.by,
-    mode: rule.mode,
-    id: sort.slice(rule.name.length + 1),
-    state: verdict.state,
-    failures: tokens.length,
-    maxFailures: rule.maxFailures,
-    strikes,
-    ...(verdict.state === 'locked' && { retryAfterSeconds: toWaitSeconds(verdict.untilMs - nowMs) }),
-  };
-}
-
-function statuses(found: readonly Found[]): CounterStatus[] {
-  return found.flatMap(({ status }) => status ?? []);
 }

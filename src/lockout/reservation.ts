@@ -5,8 +5,9 @@ import type { Report } from '../base/reporter.js';
 import { without } from '../store/changes.js';
 import type { Item } from '../store/contract.js';
 import { reasonFor, type Visit } from '../store/resilient/visit.js';
-import { isClosed, keepFailure, type RuleCounter, release, reserve, type Settled } from './counting.js';
+import { keepFailure, type RuleCounter, release, reserve, type Settled } from './counting.js';
 import type { Rule } from './rules.js';
+import { spellingOf } from './tokens.js';
 import { judge, tokensInWindow, type Verdict } from './verdict.js';
 
 /** `'ignored'` is for attempts that never tested the secret, such as a provider's outage. */
@@ -17,19 +18,23 @@ export interface Settlement {
   readonly attemptsRemaining?: number;
   /** Present when this failure began a lock. */
   readonly retryAfterSeconds?: number;
+  /** The rule whose lock this failure began. It is for you, and not for the client. */
+  readonly rule?: string;
   /** On success with `trustDevices`: a token for the client to send with later attempts. */
   readonly device?: string;
 }
 
 /** One attempt's places in its counters, from reservation to settlement. */
 export class Reservation {
+  /** Set by `take` if the attempt may not go ahead. */
+  refusal: Refusal | undefined;
   /** Set when a rule in challenge mode has tripped. */
   challenge: Refusal | undefined;
   /** Each counter that holds this attempt's token, as the reservation left it. */
   readonly #held = new Map<RuleCounter, Item>();
   readonly #startedAtMs: number;
   /** The one counter is a device's, and that device has used up its locks. */
-  isRevoked = false;
+  isUsedUp = false;
 
   constructor(
     /** Narrowest first. */
@@ -43,10 +48,10 @@ export class Reservation {
   }
 
   /** Reserves the narrowest counter first, so that a locked client spends nothing of the wider ones. */
-  async take(): Promise<Refusal | undefined> {
+  async take(): Promise<void> {
     // A shadow rule cannot refuse, so it needs no reservation.
     const [first, ...wider] = this.counters.filter(({ rule }) => rule.mode !== 'shadow');
-    if (!first) return undefined;
+    if (!first) return;
     const enforced = this.counters.filter(({ rule }) => rule.mode === 'enforce');
     const knownLock = longest(enforced.map((counter) => this.#lockIn(this.visit.recent(counter), counter.rule)));
     let refused = knownLock ?? (await this.#reserve(first));
@@ -57,7 +62,7 @@ export class Reservation {
       const others = enforced.filter(({ rule }) => rule.name !== refused?.rule);
       refused = longest([refused, ...(await Promise.all(others.map((counter) => this.#lookForLock(counter))))]);
     }
-    return this.visit.isWaived ? knownLock : refused;
+    this.refusal = this.visit.isWaived ? knownLock : refused;
   }
 
   /** Gives back every place, for an attempt that does not go ahead. */
@@ -77,18 +82,27 @@ export class Reservation {
       }),
     ).then((lists) => lists.flat());
 
-    if (outcome === 'success') {
-      const [[narrowest, item] = []] = this.#held;
-      const earlierFailures = narrowest?.rule.clearOnSuccess && item ? this.#live(item, narrowest.rule).length - 1 : 0;
-      this.report({ type: 'succeeded', ...this.hashes, earlierFailures });
-    }
     if (results.length === 0) return {};
     const attemptsRemaining = Math.max(
       0,
       Math.min(...results.map(({ rule, failures }) => rule.maxFailures - failures)),
     );
-    const untilMs = Math.max(...results.map(({ lockedUntilMs = 0 }) => lockedUntilMs));
-    return { attemptsRemaining, ...(untilMs > 0 && { retryAfterSeconds: toWaitSeconds(untilMs - this.now()) }) };
+    const locks = results
+      .filter((one) => one.lockedUntilMs)
+      .sort((a, b) => Number(b.lockedUntilMs) - Number(a.lockedUntilMs));
+    if (!locks[0]?.lockedUntilMs) return { attemptsRemaining };
+    const rule = locks.find(({ beganLock }) => beganLock)?.rule.name;
+    return {
+      attemptsRemaining,
+      retryAfterSeconds: toWaitSeconds(locks[0].lockedUntilMs - this.now()),
+      ...(rule && { rule }),
+    };
+  }
+
+  /** The failures that a success would clear from the narrowest counter. */
+  earlierFailures(): number {
+    const [[narrowest, item] = []] = this.#held;
+    return narrowest?.rule.clearOnSuccess && item ? this.#live(item, narrowest.rule).length - 1 : 0;
   }
 
   async #reserve(counter: RuleCounter): Promise<Refusal | undefined> {
@@ -97,7 +111,7 @@ export class Reservation {
     try {
       const reserved = await reserve(this.visit, counter, this.#startedAtMs);
       if (reserved.state === 'open') this.#held.set(counter, reserved.item);
-      this.isRevoked = reserved.state === 'revoked';
+      this.isUsedUp = reserved.state === 'revoked';
       refused = this.#refusalFor(reserved, rule);
     } catch (error) {
       refused = refusal(reasonFor(error), rule.name);
@@ -133,10 +147,9 @@ export class Reservation {
       return settled;
     }
     // Only tokens seen at the reservation are cleared. A guess made since then is not this success's to forgive.
-    const clears = outcome === 'success' && rule.clearOnSuccess;
-    const tokens = [token, ...without(clears ? item.tokens : [], [token])];
-    await release(visit, counter, tokens, clears);
-    return { failures: without(this.#live(item, rule), tokens).length };
+    const { tokens, forgetStrikes } = forgiven(counter, item, outcome);
+    await release(visit, counter, [token, ...without(tokens, [token])], forgetStrikes);
+    return { failures: without(this.#live(item, rule), [token, ...tokens]).length };
   }
 
   async #settleShadow(counter: RuleCounter, outcome: Outcome, visit: Visit): Promise<void> {
@@ -149,8 +162,8 @@ export class Reservation {
     } else {
       const item = await visit.read(counter);
       verdict = judge(item, rule, this.#startedAtMs);
-      const clears = outcome === 'success' && rule.clearOnSuccess && !isClosed(verdict);
-      if (clears) await release(visit, counter, item.tokens ?? [], true);
+      const { tokens, forgetStrikes } = forgiven(counter, item, outcome);
+      if (verdict.state === 'open') await release(visit, counter, tokens, forgetStrikes);
     }
     if (verdict.state === 'locked') {
       this.report({ type: 'would-refuse', rule: rule.name, reason: 'locked', ...this.hashes });
@@ -164,6 +177,18 @@ export class Reservation {
   #live(item: Item, rule: Rule): string[] {
     return tokensInWindow(item, rule, this.#startedAtMs);
   }
+}
+
+/** A success clears only the failures of its own spelling, because another spelling may be another account. */
+function forgiven(
+  { rule, token }: RuleCounter,
+  item: Item,
+  outcome: Outcome,
+): { tokens: string[]; forgetStrikes: boolean } {
+  if (outcome !== 'success' || !rule.clearOnSuccess) return { tokens: [], forgetStrikes: false };
+  const spelling = spellingOf(token);
+  const tokens = (item.tokens ?? []).filter((other) => spellingOf(other) === spelling);
+  return { tokens, forgetStrikes: !spelling && tokens.length === item.tokens?.length };
 }
 
 function isFailure(outcome: Outcome): boolean {

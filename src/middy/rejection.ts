@@ -1,69 +1,71 @@
-import { needsMultiValueHeaders } from '../http/event.js';
-import type { Problem } from '../http/problem.js';
-import type { HttpResponse } from '../http/response.js';
+import type { Reason } from '../base/refusal.js';
+import { denial } from '../http/authorizer.js';
+import { at, isAlb, isLattice, kindOf } from '../http/event.js';
+import { headersFor, type Incoming, type Stop } from '../http/guard.js';
+import { isHttpResponse, withHeaders } from './response.js';
 import type { MiddyRequest } from './types.js';
-
-const ALLOW_ORIGIN = /^access-control-allow-origin$/i;
-const EXPOSE_HEADERS = /^access-control-expose-headers$/i;
 
 /**
  * How a guard stops a request. Returning a response from `before` would skip the outer middleware and lose
- * its CORS and security headers, so the guard throws this and answers it in its own `onError`.
+ * its CORS and security headers, so the guard throws this and answers it in its own `onError`. Where the event's
+ * source takes no response, the error itself is the refusal.
  */
 export class Rejection extends Error {
   override readonly name = 'Rejection';
   readonly statusCode: number;
   readonly headers: Record<string, string>;
   readonly expose = true;
+  readonly reason: Reason | undefined;
+  readonly retryAfterSeconds: number | undefined;
+  readonly #stop: Stop<unknown>;
 
-  constructor(problem: Problem) {
-    super(problem.body);
-    this.statusCode = problem.statusCode;
-    this.headers = problem.headers;
+  constructor(stop: Stop<unknown>) {
+    super(stop.problem.body);
+    this.statusCode = stop.problem.statusCode;
+    this.headers = stop.problem.headers;
+    this.reason = stop.refusal?.reason;
+    this.retryAfterSeconds = stop.refusal?.retryAfterSeconds;
+    this.#stop = stop;
+  }
+
+  /** The refusal in the form that the event's source expects. Nothing means that it is to be thrown. */
+  responseTo(event: unknown, usesPolicies: boolean): unknown {
+    const { problem, refusal, reply } = this.#stop;
+    const kind = kindOf(event);
+    if (kind !== 'http') return reply ?? (kind === 'authorizer' ? denial(event, refusal, usesPolicies) : undefined);
+    const required = (isAlb(event) || isLattice(event)) && { isBase64Encoded: false };
+    if (!reply) return withHeaders(event, { ...required, ...problem, headers: {} }, problem.headers);
+    if (!isHttpResponse(reply)) return reply;
+    const own = Object.keys({ ...reply.headers, ...reply.multiValueHeaders }).map((name) => name.toLowerCase());
+    const ours = Object.entries(headersFor(Number(reply.statusCode), problem));
+    const missing = ours.filter(([name]) => !own.includes(name.toLowerCase()));
+    return withHeaders(event, { ...required, ...reply }, Object.fromEntries(missing));
   }
 }
 
-/** Sets the response if the request was stopped by a guard, and says whether it was. */
-export function answerRejection(request: MiddyRequest<unknown>): boolean {
-  const { error, event } = request;
-  if (!(error instanceof Rejection)) return false;
-  request.response ??= responseTo(error, needsMultiValueHeaders(event));
-  return true;
+export interface Answerer {
+  /** Sets the response if a guard stopped the request, and says whether one did. */
+  answer(request: MiddyRequest<unknown>, event: unknown): boolean;
+  /** Learns from the handler's own result which form its authorizer uses. */
+  observe(response: unknown): void;
 }
 
-// Outer middleware adds its headers after our last hook has run, so what depends on them is worked out on reading.
-function responseTo(rejection: Rejection, isMultiValue: boolean): HttpResponse {
-  const hiddenFromScripts = Object.keys(rejection.headers).filter((name) => /retry-after|ratelimit/i.test(name));
-  let headers = { ...rejection.headers };
-  let multiValueHeaders: Record<string, string[]> = {};
-  const response = {
-    statusCode: rejection.statusCode,
-    body: rejection.message,
-    get headers(): Record<string, string> {
-      return exposeToScripts(headers, hiddenFromScripts);
+export function answerer(): Answerer {
+  let usesPolicies = false;
+  return {
+    answer(request, event) {
+      if (!(request.error instanceof Rejection)) return false;
+      request.response ??= request.error.responseTo(event, usesPolicies);
+      return true;
     },
-    set headers(value) {
-      headers = value;
+    observe(response) {
+      usesPolicies ||= at(response, 'policyDocument') !== undefined;
     },
   };
-  if (!isMultiValue) return response;
-  return Object.defineProperty(response, 'multiValueHeaders', {
-    enumerable: true,
-    get: () => Object.assign(multiValueHeaders, toMultiValue(response.headers)),
-    set: (value) => {
-      multiValueHeaders = value;
-    },
-  });
 }
 
-function exposeToScripts(headers: Record<string, string>, names: readonly string[]): Record<string, string> {
-  const present = Object.keys(headers);
-  if (names.length === 0 || !present.some((name) => ALLOW_ORIGIN.test(name))) return headers;
-  const expose = present.find((name) => EXPOSE_HEADERS.test(name)) ?? 'Access-Control-Expose-Headers';
-  const listed = headers[expose]?.split(/\s*,\s*/) ?? [];
-  return Object.assign(headers, { [expose]: [...new Set([...listed, ...names])].join(', ') });
-}
-
-export function toMultiValue(headers: Readonly<Record<string, string>>): Record<string, string[]> {
-  return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, [String(value)]]));
+/** The event is kept as the guard saw it, because a later middleware may replace it. */
+export function toIncoming<Event>(request: MiddyRequest<Event>): Incoming<Event> {
+  const { event } = request;
+  return { event, scope: request, input: () => event };
 }

@@ -1,28 +1,60 @@
-import { at, isAlb, isPayloadV2, needsMultiValueHeaders } from '../http/event.js';
-import type { HttpResponse } from '../http/response.js';
-import { toMultiValue } from './rejection.js';
-import type { MiddyRequest } from './types.js';
+import { at, isAlb, isLattice, isPayloadV2, kindOf, needsMultiValueHeaders } from '../http/event.js';
+import { exposing, type HttpResponse } from '../http/response.js';
 
-/** The handler's response, if it is an HTTP one. Payload 2.0 lets a handler return bare JSON for a 200. */
-export function httpResponseOf({ event, response }: MiddyRequest<unknown>): HttpResponse | undefined {
-  if (at(response, 'statusCode') !== undefined) return response as HttpResponse;
-  if (!isPayloadV2(event) || response === undefined || response === null) return undefined;
+export function isHttpResponse(response: unknown): response is HttpResponse {
+  return at(response, 'statusCode') !== undefined;
+}
+
+/** Payload 2.0 lets a handler return anything at all for a 200. */
+export function isBareResult(event: unknown, response: unknown): boolean {
+  const hasResult = response !== undefined && response !== null;
+  return hasResult && !isHttpResponse(response) && isPayloadV2(event) && kindOf(event) === 'http';
+}
+
+/** The handler's result as a response that can take headers. Nothing for bytes, a stream, or an event of another kind. */
+export function httpResponseOf(event: unknown, response: unknown): HttpResponse | undefined {
+  if (kindOf(event) === 'http' && isHttpResponse(response)) return response;
+  const isStream = ['pipe', 'getReader', Symbol.asyncIterator].some((name) => name in Object(response));
+  if (!isBareResult(event, response) || isStream || ArrayBuffer.isView(response)) return undefined;
   const body = typeof response === 'string' ? response : JSON.stringify(response);
   return { statusCode: 200, headers: { 'Content-Type': 'application/json' }, body };
 }
 
 // These return copies: a handler may return one shared object, and a cookie left on it would reach other users.
 
-export function withHeaders(event: unknown, response: HttpResponse, headers: Record<string, string>): HttpResponse {
-  return needsMultiValueHeaders(event)
-    ? { ...response, multiValueHeaders: { ...response.multiValueHeaders, ...toMultiValue(headers) } }
-    : { ...response, headers: { ...response.headers, ...headers } };
+/** Outer middleware adds its CORS headers after our last hook, so what depends on them is worked out on reading. */
+export function withHeaders(event: unknown, response: HttpResponse, added: Record<string, string>): HttpResponse {
+  const copy = { ...response };
+  computedOnReading(copy, 'headers', { ...response.headers, ...added }, (headers) => {
+    const named = (pattern: RegExp): string | undefined =>
+      Object.keys(headers ?? {}).find((name) => pattern.test(name));
+    const expose = named(/^access-control-expose-headers$/i) ?? 'Access-Control-Expose-Headers';
+    const value = named(/^access-control-allow-origin$/i) && exposing(headers[expose], Object.keys(headers));
+    if (value) headers[expose] = value;
+  });
+  if (needsMultiValueHeaders(event)) {
+    const own = Object.keys(response.multiValueHeaders ?? {}).filter((name) => !(name in added));
+    computedOnReading(copy, 'multiValueHeaders', { ...response.multiValueHeaders }, (lists) => {
+      for (const [name, value] of Object.entries(copy.headers ?? {}))
+        if (!own.includes(name)) lists[name] = [`${value}`];
+    });
+  }
+  return copy;
+}
+
+function computedOnReading<T>(target: object, name: string, initial: T, update: (value: T) => void): void {
+  let value = initial;
+  const get = (): T => {
+    update(value);
+    return value;
+  };
+  Object.defineProperty(target, name, { enumerable: true, configurable: true, get, set: (next: T) => (value = next) });
 }
 
 export function withCookie(event: unknown, response: HttpResponse, cookie: string): HttpResponse {
   if (isPayloadV2(event)) return { ...response, cookies: [...(response.cookies ?? []), cookie] };
   const { headers = {}, multiValueHeaders = {} } = response;
-  if (isAlb(event) && !needsMultiValueHeaders(event)) {
+  if (isLattice(event) || (isAlb(event) && !needsMultiValueHeaders(event))) {
     // One value for each key, but keys are case-sensitive, so another spelling keeps the handler's cookie.
     const name = ['Set-Cookie', 'set-cookie', 'SET-COOKIE'].find((spelling) => !headers?.[spelling]) ?? 'Set-cookie';
     return { ...response, headers: { ...headers, [name]: cookie } };

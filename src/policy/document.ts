@@ -1,8 +1,9 @@
 import * as v from 'valibot';
 import { LimiterError } from '../base/errors.js';
 import { both, check, isRecord, must } from '../base/validate.js';
-import { parseRange, parseRanges, type Range } from '../identity/address.js';
+import { parseRange, parseRanges, type Ranges } from '../identity/address.js';
 import type { ItemKey } from '../store/contract.js';
+import type { StoredBans } from './bans.js';
 
 /** Outside the counters' prefix, so that the functions' role can read it and not write it. */
 export const POLICY_KEY: ItemKey = { partition: 'policy', sort: 'v1' };
@@ -10,13 +11,17 @@ export const POLICY_KEY: ItemKey = { partition: 'policy', sort: 'v1' };
 /** A policy file has these beside the limiters' names. */
 export const RESERVED_NAMES: readonly string[] = ['allow', 'deny', 'version'];
 
+/** Where a stored policy keeps its bans. No limiter's name can begin with a space, so it clashes with none. */
+export const BANS_KEY = ' bans';
+
 export type Overrides = Readonly<Record<string, unknown>>;
 
 export interface Policy {
   /** By limiter name. Each limiter checks its own, against its own options. */
   readonly overrides: ReadonlyMap<string, Overrides>;
-  readonly allow: readonly Range[];
-  readonly deny: readonly Range[];
+  readonly allow: Ranges;
+  readonly deny: Ranges;
+  readonly bans: StoredBans;
 }
 
 export function toPolicy(document: unknown): Policy {
@@ -31,12 +36,16 @@ export function toPolicy(document: unknown): Policy {
   const schema = both(
     must(isRecord, 'give an object with limiter names, allow and deny'),
     v.objectWithRest(
-      { allow: v.optional(cidrList), deny: v.optional(cidrList) },
+      {
+        allow: v.optional(cidrList),
+        deny: v.optional(cidrList),
+        [BANS_KEY]: v.optional(must<StoredBans>(isRecord, 'remove it')),
+      },
       must<Overrides>(isRecord, 'give an object of the values to override'),
     ),
   );
-  const { allow = [], deny = [], ...overrides } = check(schema, document, 'INVALID_POLICY');
-  return { overrides: new Map(Object.entries(overrides)), allow: parseRanges(allow), deny: parseRanges(deny) };
+  const { allow = [], deny = [], [BANS_KEY]: bans = {}, ...overrides } = check(schema, document, 'INVALID_POLICY');
+  return { overrides: new Map(Object.entries(overrides)), allow: parseRanges(allow), deny: parseRanges(deny), bans };
 }
 
 export function parseStoredPolicy(json: string = '{}'): unknown {

@@ -4,6 +4,7 @@ import { type Refusal, refusal } from '../base/refusal.js';
 import type { Report } from '../base/reporter.js';
 import { type Address, inRanges } from '../identity/address.js';
 import type { Item, ItemKey } from '../store/contract.js';
+import { type BanEnd, openBans } from './bans.js';
 import { type Overrides, POLICY_KEY, type Policy, parseStoredPolicy, RESERVED_NAMES, toPolicy } from './document.js';
 
 const REFRESH_AFTER_MS = 5000;
@@ -20,13 +21,16 @@ export interface InForce<Limits> {
   readonly refresh?: (read: (key: ItemKey) => Promise<Item>) => Promise<void>;
   /** Whether the address is exempt from limits by address. */
   isAllowed(address: Address | undefined): boolean;
-  refusalFor(address: Address | undefined): Refusal | undefined;
+  /** For a client on the deny list or under a ban. `hash` gives the client's hash. */
+  refusalFor(address: Address | undefined, hash: () => string | undefined): Refusal | undefined;
 }
 
 export interface Follower<Limits> {
   readonly name: string;
   /** The limiter's own limits with these overrides. Throws if they are invalid. */
   readonly resolve: (overrides: Overrides) => Limits;
+  /** Opens the bans. Absent while it cannot be fetched. */
+  readonly secret: () => string | undefined;
   readonly now: () => number;
   readonly report: Report;
 }
@@ -63,10 +67,11 @@ export function livePolicy(): LivePolicy {
     }
   }
 
-  function follow<Limits>({ name, resolve, now, report }: Follower<Limits>): () => InForce<Limits> {
+  function follow<Limits>({ name, resolve, secret, now, report }: Follower<Limits>): () => InForce<Limits> {
     if (RESERVED_NAMES.includes(name)) {
       throw new LimiterError('INVALID_OPTIONS', `name is '${name}', which a policy reserves; choose another.`);
     }
+    const opened = new WeakMap<Policy, BanEnd>();
     let seen: Policy | undefined;
     let own: Resolved<Limits> = { limits: resolve({}), overrides: {} };
     const refresh: InForce<Limits>['refresh'] = (read) =>
@@ -84,7 +89,13 @@ export function livePolicy(): LivePolicy {
         limits: own.limits,
         refresh: isWithin(REFRESH_AFTER_MS, checkedAtMs, now()) ? undefined : refresh,
         isAllowed: (address) => inRanges(address, policy.allow),
-        refusalFor: (address) => (inRanges(address, policy.deny) ? refusal('denied', 'deny') : undefined),
+        refusalFor(address, hash) {
+          if (inRanges(address, policy.deny)) return refusal('denied', 'deny');
+          const key = opened.has(policy) ? undefined : secret();
+          if (key) opened.set(policy, openBans(policy.bans, key));
+          const untilMs = opened.get(policy)?.(address, hash);
+          return untilMs && untilMs > now() ? refusal('denied', 'ban', untilMs - now()) : undefined;
+        },
       };
     };
   }

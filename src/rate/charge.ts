@@ -52,7 +52,8 @@ export function createCharge(
       item = answer.item;
       reason = answer.fits ? undefined : 'rate';
     } catch (error) {
-      reason = reasonFor(error);
+      const cause = reasonFor(error);
+      reason = cost === 0 ? undefined : cause;
     }
     const enforced = isCounted && quota.mode === 'enforce' && !visit.isWaived;
     const refusedCost = reason === 'rate' ? cost : undefined;
@@ -75,7 +76,7 @@ export function createCharge(
   const recent = visit.recent(counter);
   return {
     order: denial || (recent && lacksRoom(recent)) ? 0 : quota.windowMs,
-    apply: () => decide(take),
+    apply: () => decide(cost === 0 ? preview : take),
     preview: () => decide(preview),
     async refund() {
       if (spent?.units)

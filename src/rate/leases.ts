@@ -64,6 +64,10 @@ export class Leases {
     await giveBack(visit, counter, rest, this.#now());
   }
 
+  forget(id: string): void {
+    this.#leases.delete(id);
+  }
+
   async #renew(visit: Visit, counter: QuotaCounter, cost: number): Promise<Spent> {
     const old = this.#leases.get(counter.id);
     // A loop, because a parallel request may be refunded during the write.

@@ -1,11 +1,12 @@
 import * as v from 'valibot';
-import { type Duration, duration, toMs } from '../base/duration.js';
-import { check, fields, oneOf, type Schema, wholeNumber } from '../base/validate.js';
+import { DAY_MS, DURATION_REMEDY, type Duration, isDuration, toMs } from '../base/duration.js';
+import { check, fields, must, oneOf, type Schema, show, wholeNumber } from '../base/validate.js';
 import type { Overrides } from '../policy/document.js';
 
 export interface QuotaOptions {
   /** Units in one window. */
   readonly limit: number;
+  /** A duration, or `'calendar-day'` or `'calendar-month'`, which turn at midnight UTC. */
   readonly window: Duration;
   /** Units that an instance takes in one write, for quotas above what one item can take. Default 1. */
   readonly lease?: number;
@@ -15,16 +16,31 @@ export interface QuotaOptions {
 
 export interface Quota {
   readonly limit: number;
+  /** For a calendar period, the longest that one can be. */
   readonly windowMs: number;
+  readonly period: Period | undefined;
   readonly lease: number;
   readonly mode: 'enforce' | 'shadow';
 }
 
-const units = wholeNumber(1, 1e12);
+const LONGEST_PERIOD_MS = { 'calendar-day': DAY_MS, 'calendar-month': 31 * DAY_MS } as const;
+
+export type Period = keyof typeof LONGEST_PERIOD_MS;
+
+function isPeriod(window: unknown): window is Period {
+  return typeof window === 'string' && Object.hasOwn(LONGEST_PERIOD_MS, window);
+}
+
+export const MAX_UNITS = 1e12;
+
+const units = wholeNumber(1, MAX_UNITS);
 
 export const quotaFields: { readonly [Name in keyof QuotaOptions]-?: Schema<QuotaOptions[Name]> } = {
   limit: units,
-  window: duration,
+  window: must(
+    (window) => isDuration(window) || isPeriod(window),
+    `${DURATION_REMEDY}, or 'calendar-day' or 'calendar-month'`,
+  ),
   lease: v.optional(units),
   mode: v.optional(oneOf(['enforce', 'shadow'])),
 };
@@ -40,6 +56,13 @@ export function overrideQuota(limiter: string, coded: QuotaOptions, overrides: O
   return { limit, window, lease, mode };
 }
 
-export function toQuota({ window, ...rest }: Required<QuotaOptions>): Quota {
-  return { ...rest, windowMs: toMs(window) };
+export function toQuota({ limit, window, lease = 1, mode = 'enforce' }: QuotaOptions): Quota {
+  const period = isPeriod(window) ? window : undefined;
+  return { limit, lease, mode, period, windowMs: period ? LONGEST_PERIOD_MS[period] : toMs(window) };
+}
+
+/** A warning for a window such as `'1M'`, which was probably meant as a month. */
+export function monthWarning(window: unknown): string | undefined {
+  if (typeof window !== 'string' || !/\d\s*M\s*$/.test(window)) return undefined;
+  return `window is ${show(window)}, which means minutes; write 'm' for minutes, or 'calendar-month' for a month.`;
 }

@@ -2,7 +2,7 @@ import { LimiterError } from '../base/errors.js';
 import { type Item, MAX_ROUNDS } from '../store/contract.js';
 import type { Counter, Visit } from '../store/resilient/visit.js';
 import type { Quota } from './quota.js';
-import { adjustment, currentSlice, droppable, roomIn, spending } from './slices.js';
+import { adjustment, currentSlice, droppable, inView, overdraft, roomIn, spending } from './slices.js';
 
 /** Keeps an item under 1 kB, at one extra write in eight at worst. */
 const MAX_DROPPABLE_SLICES = 8;
@@ -68,6 +68,24 @@ export async function giveBack(
   const { quota } = counter;
   const stillCounts = slice + quota.windowMs > nowMs;
   if (units > 0 && stillCounts) await visit.followUp().write(counter, adjustment(quota, nowMs, slice, -units));
+}
+
+/** Adds `units` whatever the limit or, if they are negative, takes off the newest. Returns the item afterwards. */
+export async function correct(visit: Visit, counter: QuotaCounter, units: number, nowMs: number): Promise<Item> {
+  const { quota } = counter;
+  const known = visit.known(counter);
+  let item = units > 0 && known.counts ? known : await visit.read(counter);
+  if (units > 0) return (await visit.write(counter, overdraft(item, quota, nowMs, units))).item;
+  for (let left = -units, racesLost = 0; left > 0 && racesLost < MAX_ROUNDS; ) {
+    const newest = inView(item, quota, nowMs).at(-1);
+    if (!newest) break;
+    const amount = Math.min(left, newest.units);
+    const result = await visit.write(counter, adjustment(quota, nowMs, newest.name, -amount));
+    item = result.item;
+    if (result.applied) left -= amount;
+    else racesLost += 1;
+  }
+  return item;
 }
 
 /** Adds the units of an outage to the stored item. */

@@ -2,7 +2,7 @@ import { toWaitSeconds } from '../base/duration.js';
 import type { Refusal } from '../base/refusal.js';
 import type { Item } from '../store/contract.js';
 import type { Quota } from './quota.js';
-import { roomIn, waitMs } from './slices.js';
+import { roomIn, waitMs, windowLengthMs } from './slices.js';
 
 export interface QuotaStatus {
   readonly limit: number;
@@ -22,6 +22,11 @@ export interface Admission extends QuotaStatus {
 
 export type RateDecision = Admission | (Refusal & QuotaStatus);
 
+export interface QuotaReport extends QuotaStatus {
+  /** The store did not answer, so this comes from the instance's memory. */
+  readonly degraded: boolean;
+}
+
 interface Standing {
   /** Units in this instance's lease. The item counts them as spent. */
   readonly held: number;
@@ -40,8 +45,8 @@ export function statusOf(
   const untilMs = waitMs(item, quota, nowMs, refusedCost ?? room + 1);
   return {
     limit: quota.limit,
-    windowSeconds: toWaitSeconds(quota.windowMs),
-    remaining: Math.min(quota.limit, room + held),
+    windowSeconds: toWaitSeconds(windowLengthMs(quota, nowMs)),
+    remaining: Math.max(0, Math.min(quota.limit, roomIn(item, quota, nowMs) + held)),
     resetSeconds: toWaitSeconds(untilMs),
     resetAtMs: nowMs + untilMs,
     enforced,

@@ -4,43 +4,70 @@ import type { Charge } from './charge.js';
 import type { RateInternals, RateKey, RateLimiter, TakeOptions } from './rate-limiter.js';
 import type { QuotaStatus, RateDecision } from './status.js';
 
-export interface JointDecision {
-  readonly refusal: Refusal | undefined;
-  /** The quotas that a client should pace itself by. */
-  readonly quotas: readonly (QuotaStatus & { readonly name: string })[];
+/** What is needed of a limiter in order to take from it. Without `adjust`, a stub or wrapper is never refunded. */
+export type Takeable = Pick<RateLimiter, 'name' | 'take'> & Partial<Pick<RateLimiter, 'adjust'>>;
+
+export interface Take extends TakeOptions {
+  readonly limiter: Takeable;
+  readonly key: RateKey;
 }
 
-/** Charges every limiter, or none. */
-export async function takeAll(
-  limiters: readonly RateLimiter[],
-  key: RateKey,
-  options: TakeOptions,
-): Promise<JointDecision> {
-  const charges = await Promise.all(limiters.map((limiter) => chargeFor(limiter, key, options)));
+export interface NamedQuota extends QuotaStatus {
+  readonly name: string;
+}
+
+export type JointDecision = ({ readonly allowed: true } | Refusal) & {
+  /** The enforced quotas. After a refusal, only those that refused. */
+  readonly quotas: readonly NamedQuota[];
+};
+
+/**
+ * One decision over several limiters and keys. A refusal by one charges none, and has the longest wait.
+ *
+ * @example
+ * const { allowed } = await takeAll([
+ *   { limiter: perUser, key: userId },
+ *   { limiter: perTenant, key: tenantId, limit: plan.requestsPerMinute },
+ * ]);
+ */
+export async function takeAll(takes: readonly Take[]): Promise<JointDecision> {
+  const charges = await Promise.all(takes.map(chargeFor));
   const decisions = new Map<Charge, RateDecision | undefined>();
-  let refusal: Refusal | undefined;
+  let refused: Refusal | undefined;
   for (const charge of charges.toSorted((a, b) => a.order - b.order)) {
-    // After a refusal the rest are only asked for their waits, as the longest is the true one.
-    const decision = await (refusal ? charge.preview() : charge.apply());
+    // After a refusal the rest are only asked for their waits.
+    const decision = await (refused ? charge.preview() : charge.apply());
     decisions.set(charge, decision);
-    if (decision && !decision.allowed) refusal = longest([refusal, decision]);
+    if (decision && !decision.allowed) refused = longest([refused, decision]);
   }
-  if (refusal) await Promise.all(charges.map((charge) => charge.refund()));
+  if (refused) await Promise.all(charges.map((charge) => charge.refund()));
 
   const quotas = charges.flatMap((charge, index) => {
     const decision = decisions.get(charge);
-    if (!decision || (refusal && decision.allowed)) return [];
+    if (!decision || (refused && decision.allowed)) return [];
     charge.close();
-    return decision.enforced ? { name: limiters[index]?.name ?? '', ...decision } : [];
+    return decision.enforced ? { name: takes[index]?.limiter.name ?? '', ...decision } : [];
   });
-  return { refusal, quotas };
+  if (!refused) return { allowed: true, quotas };
+  return {
+    allowed: false,
+    reason: refused.reason,
+    rule: refused.rule,
+    retryAfterSeconds: refused.retryAfterSeconds,
+    quotas,
+  };
 }
 
-async function chargeFor(limiter: RateLimiter, key: RateKey, options: TakeOptions): Promise<Charge> {
+async function chargeFor({ limiter, key, ...options }: Take): Promise<Charge> {
   const ours = internalsOf<RateInternals>(limiter.take);
   if (ours) return ours.prepare(key, options);
-  // A stub or a wrapper cannot be refunded, so it is asked last.
-  const nothing = async (): Promise<undefined> => undefined;
-  const apply = (): Promise<RateDecision> => limiter.take(key, options);
-  return { order: Number.MAX_SAFE_INTEGER, apply, preview: nothing, refund: nothing, close() {} };
+  let decision: RateDecision | undefined;
+  return {
+    // Last, because its refund is the least exact.
+    order: Number.MAX_SAFE_INTEGER,
+    apply: async () => (decision = await limiter.take(key, options)),
+    preview: async () => undefined,
+    refund: async () => decision?.allowed && limiter.adjust?.(key, -(options.cost ?? 1)),
+    close() {},
+  };
 }

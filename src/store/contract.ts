@@ -93,6 +93,12 @@ export interface Page {
   readonly next?: string;
 }
 
+export interface ScanPage {
+  readonly items: readonly { readonly key: ItemKey; readonly item: Item }[];
+  /** Pass it as `after` for the next page. Absent on the last. */
+  readonly next?: string;
+}
+
 /**
  * Where counters are kept. Each write is atomic, and each read sees every earlier write. If one key is
  * overloaded, throw a `LimiterError` with the code `STORE_BUSY`. Any other error counts as an outage.
@@ -104,6 +110,8 @@ export interface Store {
   write(key: ItemKey, change: Change, signal?: AbortSignal): Promise<WriteResult>;
   list(partition: string, after?: string, signal?: AbortSignal): Promise<Page>;
   remove(key: ItemKey, signal?: AbortSignal): Promise<void>;
+  /** Every item of every partition. Only the operator's list of locks needs it. */
+  scan?(after?: string, signal?: AbortSignal): Promise<ScanPage>;
 }
 
 /** The first whole second after `ms`: DynamoDB's TTL counts seconds. */

@@ -43,6 +43,11 @@ export function memoryStore(): Store {
     list: async (partition) => ({
       items: [...(partitions.get(partition) ?? [])].map(([sort, item]) => ({ sort, item })),
     }),
+    scan: async () => ({
+      items: [...partitions].flatMap(([partition, items]) =>
+        [...items].map(([sort, item]) => ({ key: { partition, sort }, item })),
+      ),
+    }),
     remove: async (key) => remove(key),
   };
 }

@@ -64,3 +64,14 @@ test.each([
   provider.override = (response) => response.end(JSON.stringify({ success: true, hostname: SITE.hostname, score }));
   expect(await recaptcha({ ...SITE, endpoint: provider.url, minScore })('any')).toBe(passes);
 });
+
+test.each([{ 'error-codes': ['Over free quota.'] }, { error: 'Over free quota.' }])(
+  'a pass with %j is no verdict',
+  async (error) => {
+    provider.override = (response) =>
+      response.end(JSON.stringify({ success: true, hostname: SITE.hostname, score: 0.9, ...error }));
+    await expect(recaptcha({ ...SITE, endpoint: provider.url })('any')).rejects.toMatchObject({
+      code: 'CAPTCHA_UNAVAILABLE',
+    });
+  },
+);

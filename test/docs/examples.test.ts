@@ -2,9 +2,16 @@ import { AdminInitiateAuthCommand, CognitoIdentityProviderClient } from '@aws-sd
 import { mockClient } from 'aws-sdk-client-mock';
 import { describe, expect, test } from 'vitest';
 import { cognitoLogin } from '../../docs/examples/cognito-login.js';
+import { site } from '../../docs/examples/form-in-a-router.js';
+import { forwardedFor } from '../../docs/examples/forwarded-header.js';
+import { honoHandler } from '../../docs/examples/hono.js';
 import { codeChecker } from '../../docs/examples/one-time-code.js';
+import { meteredApi } from '../../docs/examples/paid-api.js';
+import { parsedLogin } from '../../docs/examples/powertools-parser.js';
 import { linkHandler } from '../../docs/examples/protected-link.js';
-import { lambdaContext, restEvent } from '../support/events.js';
+import { accountRoutes } from '../../docs/examples/unlock-by-mail.js';
+import { parseAddress } from '../../src/identity/address.js';
+import { lambdaContext, received, restEvent } from '../support/events.js';
 import { addressNumber, attempt, createWorld, inTurn } from '../support/world.js';
 
 describe('a one-time code', () => {
@@ -34,7 +41,7 @@ test('a protected link keeps ids apart by case', async () => {
   expect([await open('FOO', 'open'), await open('foo', 'open')]).toEqual([429, 303]);
 });
 
-test("a Cognito login counts wrong passwords, and not the provider's outages", async () => {
+test("a Cognito login counts wrong passwords, and not the provider's outages or its own lock", async () => {
   const cognito = mockClient(CognitoIdentityProviderClient);
   const handler = cognitoLogin(createWorld().options(), new CognitoIdentityProviderClient({}), {});
   const body = { username: 'alice', password: 'any' };
@@ -43,9 +50,101 @@ test("a Cognito login counts wrong passwords, and not the provider's outages", a
 
   cognito.on(AdminInitiateAuthCommand).rejects({ name: 'TooManyRequestsException' });
   expect(await statuses(6)).toEqual(Array(6).fill(503));
+  cognito
+    .on(AdminInitiateAuthCommand)
+    .rejects({ name: 'NotAuthorizedException', message: 'Password attempts exceeded' });
+  expect(await statuses(6)).toEqual(Array(6).fill(429));
   cognito.on(AdminInitiateAuthCommand).resolves({ AuthenticationResult: { IdToken: 't' } });
   expect(await statuses(1)).toEqual([200]);
   cognito.on(AdminInitiateAuthCommand).rejects({ name: 'NotAuthorizedException' });
   expect(await statuses(6)).toEqual([401, 401, 401, 401, 401, 429]);
-  expect(cognito.calls()).toHaveLength(12);
+  expect(cognito.calls()).toHaveLength(18);
+});
+
+const isRight = async (_, password) => password === 'right';
+const caller = (handler) => async (request) => received(await handler(restEvent(request), lambdaContext()));
+const statusesOf = (replies) => replies.map(({ status }) => status);
+
+test('a paid API charges the tokens afterwards, by plan, and starts afresh next month', async () => {
+  const world = createWorld();
+  const planOf = async (customer) => (customer === 'pro' ? 50_000 : 1000);
+  const call = caller(meteredApi(world.options(), planOf, async () => ({ text: 'ok', tokens: 600 })));
+  const calls = (count, apiKeyId) => inTurn(count, () => call({ identity: { apiKeyId } }));
+  const free = await calls(3, 'free');
+  expect(statusesOf(free)).toEqual([200, 200, 429]);
+  expect(free[1].headers.get('RateLimit')).toContain('"tokens";a=399');
+  expect(statusesOf(await calls(11, 'pro'))).toEqual([...Array(10).fill(200), 429]);
+  world.pass(free[2].body.retryAfterSeconds);
+  expect(statusesOf(await calls(1, 'free'))).toEqual([200]);
+});
+
+test('a Hono login locks, and its preflights are not counted', async () => {
+  const call = caller(honoHandler(createWorld().options(), isRight));
+  const replies = await inTurn(6, () => call({ body: { username: 'alice', password: 'wrong' } }));
+  expect(statusesOf(replies)).toEqual([401, 401, 401, 401, 401, 429]);
+  expect(replies[5].headers.get('RateLimit')).toContain('a=94');
+  expect((await call({ method: 'OPTIONS' })).headers.has('RateLimit')).toBe(false);
+});
+
+test("a form's lock is a redirect, and the router's other pages are not guarded", async () => {
+  const call = caller(site(createWorld().options(), isRight));
+  const submit = async (password) =>
+    (await call({ body: `username=alice&password=${password}` })).headers.get('Location');
+  expect(await inTurn(6, () => submit('right'))).toEqual(Array(6).fill('/account'));
+  expect((await inTurn(6, () => submit('wrong'))).slice(4)).toEqual(['/login?wrong', '/login?wait=300']);
+  expect((await call({ path: '/about' })).status).toBe(200);
+});
+
+test("behind Powertools' parser, each client has its own count, and a bad body is no failure", async () => {
+  const handler = parsedLogin(createWorld().options(), async ({ password }) => ({
+    statusCode: password === 'right' ? 200 : 401,
+  }));
+  const call = async (body, ip) => (await handler(fullRestEvent({ body, ip }), lambdaContext())).statusCode;
+  await inTurn(6, () => expect(call({ username: 'alice' })).rejects.toThrow(/parse/));
+  expect(await inTurn(6, () => call({ username: 'alice', password: 'wrong' }))).toEqual([401, 401, 401, 401, 401, 429]);
+  expect(await call({ username: 'alice', password: 'right' }, '192.0.2.1')).toBe(200);
+});
+
+/** With every field that the parser's schema demands. */
+function fullRestEvent(options) {
+  const event = restEvent(options);
+  const strings = ['accountId', 'apiId', 'protocol', 'requestTime', 'path', 'resourcePath'].map((name) => [name, 'x']);
+  const requestContext = {
+    ...event.requestContext,
+    ...Object.fromEntries(strings),
+    httpMethod: 'POST',
+    requestTimeEpoch: 0,
+  };
+  return { ...event, requestContext, queryStringParameters: null, multiValueQueryStringParameters: null };
+}
+
+test.each([
+  ['for="[2001:db8::1]:4711"', '2001:db8::1'],
+  ['for=1.2.3.4, by=proxy; For=203.0.113.7;proto=https', '203.0.113.7'],
+  ['for=1.2.3.4, for=_hidden', undefined],
+])('Forwarded: %s is the client %s', (Forwarded, client) => {
+  expect(parseAddress(forwardedFor(restEvent({ headers: { Forwarded } })))?.text).toBe(client);
+});
+
+test('a botnet is stopped, the owner gets in by a mailed link, and a password reset voids that link', async () => {
+  const mails = [];
+  const routes = accountRoutes(createWorld().options(), {
+    signIn: async (request) => new Response(null, { status: (await request.json()).password === 'right' ? 200 : 401 }),
+    mailLink: async (_, device) => mails.push(device),
+    deviceFor: async (code) => mails[code],
+  });
+  const post = (password, cookie = '') =>
+    new Request('http://app', {
+      method: 'POST',
+      headers: { cookie },
+      body: JSON.stringify({ username: 'alice', password }),
+    });
+  const botnet = () => inTurn(120, (index) => routes.login(post('wrong'), addressNumber(index % 24)));
+  expect(statusesOf(await botnet()).filter((status) => status === 401)).toHaveLength(100);
+  const [cookie] = (await routes.openLink(post(), 0)).headers.get('Set-Cookie').split(';');
+  const owner = async (sent) => (await routes.login(post('right', sent), '192.0.2.1')).status;
+  expect([mails.length, await owner(), await owner(cookie)]).toEqual([1, 429, 200]);
+  await routes.afterPasswordReset('alice');
+  await botnet();
+  expect(await owner(cookie)).toBe(429);
 });

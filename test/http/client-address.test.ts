@@ -5,7 +5,7 @@ import { parseAddress } from '../../src/identity/address.js';
 import { albEvent, authorizerEvent, functionUrlEvent, httpApiEvent, restEvent } from '../support/events.js';
 
 const PROXY = '10.0.0.1';
-const clientIn = (event, source) => parseAddress(addressReader(source)(event))?.toString();
+const clientIn = (event, source) => parseAddress(addressReader(source)(event))?.text;
 const forwarded = (value, ip = PROXY) => ({ ip, headers: { 'x-forwarded-for': value } });
 const multiValueAlbEvent = (options) => albEvent({ ...options, multiValue: true });
 const headerText = fc.array(fc.oneof(fc.ipV4(), fc.ipV6(), fc.string())).map((entries) => entries.join(','));
@@ -42,6 +42,14 @@ test.each([
   expect(clientIn(restEvent(forwarded(header)), { trustedHops: 1 })).toBe(expected);
 });
 
+test("a chain that is too short gives the peer, and an edge-optimised API's CloudFront is no hop", () => {
+  expect(clientIn(restEvent(forwarded(`1.2.3.4, ${PROXY}`)), { trustedHops: 2 })).toBe(PROXY);
+  for (const source of [{ trustedHops: 1 }, { trustedProxies: ['10.0.0.0/8'] }]) {
+    expect(clientIn(restEvent(forwarded(`1.2.3.4, 203.0.113.7, ${PROXY}, 130.176.0.1`)), source)).toBe('203.0.113.7');
+    expect(clientIn(httpApiEvent(forwarded(`1.2.3.4, ${PROXY}, 203.0.113.7`)), source)).toBe('203.0.113.7');
+  }
+});
+
 test('a peer outside the trusted ranges is the client itself', () => {
   expect(clientIn(restEvent(forwarded('1.2.3.4', '198.51.100.1')), { trustedProxies: ['10.0.0.0/8'] })).toBe(
     '198.51.100.1',
@@ -60,11 +68,6 @@ test.each([
   ['2001:db8:1:2::c4a:443', '130.176.0.1', '2001:db8:1:2::c4a'],
 ])('CloudFront viewer %s through edge %s is %s', (viewer, ip, expected) => {
   expect(clientIn(restEvent({ ip, headers: { 'CloudFront-Viewer-Address': viewer } }), 'cloudfront')).toBe(expected);
-});
-
-test('a function decides for itself, and one that throws leaves the client unknown', () => {
-  expect(clientIn(restEvent({ headers: { real: '1.2.3.4' } }), (event) => event.headers.real)).toBe('1.2.3.4');
-  expect(clientIn({}, (event) => event.headers.real)).toBeUndefined();
 });
 
 test('no event makes a reader throw', () => {

@@ -1,11 +1,12 @@
 import { BlockList } from 'node:net';
 import fc from 'fast-check';
+import ipaddr from 'ipaddr.js';
 import { expect, test } from 'vitest';
 import { clientOf, inRanges, parseAddress, parseRange, parseRanges } from '../../src/identity/address.js';
 
 const client = (text, prefix = 56) => clientOf(parseAddress(text), prefix);
 const groups = fc.array(fc.oneof(fc.constant(0), fc.nat(0xffff)), { minLength: 7, maxLength: 7 });
-const ipv6 = groups.map((rest) => [0x2001, ...rest]);
+const ipv6 = groups.map((rest) => [0x2a01, ...rest]);
 const spell = (parts, width = 0) => parts.map((part) => part.toString(16).padStart(width, '0')).join(':');
 
 test('every spelling of an IPv4 address is that address', () => {
@@ -34,6 +35,24 @@ test('two IPv6 addresses are one client exactly when they share the prefix', () 
     expect(client(spell(parts), prefix) === client(spell(other), prefix)).toBe(flipped >= prefix);
   });
   fc.assert(property, { seed: 6, numRuns: 500 });
+});
+
+test('a client is spelled as ipaddr.js spelled it for the first release, so its counters are found', () => {
+  const property = fc.property(ipv6, fc.integer({ min: 1, max: 128 }), (parts, prefix) => {
+    const network = ipaddr.IPv6.networkAddressFromCIDR(`${spell(parts)}/${prefix}`);
+    expect(client(spell(parts), prefix)).toBe(`${network}/${prefix}`);
+  });
+  fc.assert(property, { seed: 9, numRuns: 500 });
+  for (const text of ['010.0x10.0.1', '::1.2.3.4']) expect(client(text)).toBe(ipaddr.process(text).toString());
+});
+
+test.each([
+  ['2002:c000:204:ff00::1', '192.0.2.4', '2002::/16'],
+  ['2001:0:4136:e378:8000:63bf:3fff:fdd2', '192.0.2.45', '2001::/32'],
+])('the tunnel address %s is the client %s, and in the ranges of both', (text, ipv4, range) => {
+  expect(client(text)).toBe(ipv4);
+  const isIn = (cidr) => inRanges(parseAddress(text), parseRanges([cidr]));
+  expect([range, '192.0.2.0/24', '192.0.3.0/24'].map(isIn)).toEqual([true, true, false]);
 });
 
 test("ranges match as Node's own BlockList does", () => {

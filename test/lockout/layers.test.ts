@@ -207,8 +207,8 @@ describe('trusted devices', () => {
   test("a forged, expired or other account's token counts as none", async () => {
     const { world, lockout, device } = await lockedWithDevice();
     const { device: mallorys } = await attempt(lockout, 'success', MALLORY);
-    const [version, expiry, id, signature] = device.split('.');
-    const forged = [`${version}.z${expiry}.${id}.${signature}`, `${version}.${expiry}.${'A'.repeat(16)}.${signature}`];
+    const fields = device.split('.');
+    const forged = [1, 2, 3, 4].map((at) => fields.with(at, 'z'.repeat(fields[at].length)).join('.'));
     for (const token of [mallorys, ...forged, '', 'é'.repeat(50), {}]) {
       expect(await lockout.begin({ ...ALICE, device: token })).toMatchObject({ rule: 'pair' });
     }

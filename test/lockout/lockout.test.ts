@@ -147,7 +147,8 @@ describe('who is counted', () => {
 describe('events', () => {
   test('by default, a lockout is one JSON line at warn', async () => {
     const warn = vi.spyOn(console, 'warn').mockImplementation(() => {});
-    onTestFinished(() => warn.mockRestore());
+    vi.spyOn(console, 'info').mockImplementation(() => {});
+    onTestFinished(() => vi.restoreAllMocks());
     await fail(createWorld().lockout({ onEvent: undefined }), 20);
     expect(warn.mock.calls.map(([line]) => JSON.parse(line))).toMatchObject([
       { type: 'locked', limiter: 'login', rule: 'pair', retryAfterSeconds: 300 },

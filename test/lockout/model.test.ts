@@ -27,7 +27,7 @@ function referenceModel({ maxFailures, window, lockFor }) {
     if (failures.length < maxFailures) return { allowed: true, attemptsRemaining: maxFailures - failures.length };
     failures = [];
     lockedUntil = now + lockFor;
-    return { allowed: true, attemptsRemaining: 0, retryAfterSeconds: lockFor };
+    return { allowed: true, attemptsRemaining: 0, retryAfterSeconds: lockFor, rule: 'pair' };
   };
 }
 

@@ -123,7 +123,10 @@ describe.each([
     const reply = async (event) => ({ statusCode: 401, body: await guard.settle(event, 'failure') });
     const { guard, invoke } = app({ reply });
     const bodies = await inTurn(5, async () => (await invoke(WRONG)).body);
-    expect(bodies.slice(3)).toEqual([{ attemptsRemaining: 1 }, { attemptsRemaining: 0, retryAfterSeconds: 300 }]);
+    expect(bodies.slice(3)).toEqual([
+      { attemptsRemaining: 1 },
+      { attemptsRemaining: 0, retryAfterSeconds: 300, rule: 'pair' },
+    ]);
     await expect(guard.settle({}, 'failure')).rejects.toThrow(/pass the handler's own event/);
   });
 

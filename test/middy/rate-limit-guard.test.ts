@@ -6,7 +6,7 @@ import middy7 from 'middy7';
 import { parseList } from 'structured-headers';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { listen } from '../../src/app/local/loopback.js';
-import { rateLimitAuthorizer } from '../../src/http/authorizer.js';
+import { rateLimitAuthorizer } from '../../src/http/rate-limit-authorizer.js';
 import { rateLimitGuard } from '../../src/middy/index.js';
 import { albEvent, authorizerEvent, httpApiEvent, lambdaContext, received, restEvent } from '../support/events.js';
 import { createWorld, inParallel, inTurn } from '../support/world.js';
@@ -36,14 +36,14 @@ describe.each([
       ['daily', { q: 100, w: 86_400 }],
     ]);
     expect(parsed(headers.get('RateLimit'))).toEqual([
-      [name, { a: 0, w: 61 }],
-      ['daily', { a: 99, w: 88_480 }],
+      [name, { a: 0, w: 61, r: 0, t: 61 }],
+      ['daily', { a: 99, w: 88_480, r: 99, t: 88_480 }],
     ]);
     expect(headers.has('X-RateLimit-Limit')).toBe(false);
     const refused = await send();
     expect([refused.status, refused.headers.get('Retry-After')]).toEqual([429, '61']);
     expect(refused.body).toMatchObject({ reason: 'rate', retryAfterSeconds: 61 });
-    expect(parsed(refused.headers.get('RateLimit'))).toEqual([[name, { a: 0, w: 61 }]]);
+    expect(parsed(refused.headers.get('RateLimit'))).toEqual([[name, { a: 0, w: 61, r: 0, t: 61 }]]);
   });
 
   test('olderHeaders adds the earlier forms', async () => {

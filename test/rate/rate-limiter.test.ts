@@ -87,7 +87,7 @@ describe('a decision', () => {
 
   test.each([
     ['k', 101, 'COST_EXCEEDS_LIMIT'],
-    ['k', 0, 'INVALID_COST'],
+    ['k', -1, 'INVALID_COST'],
     ['k', 1.5, 'INVALID_COST'],
     ['', 1, 'INVALID_KEY'],
     [undefined, 1, 'INVALID_KEY'],

@@ -357,6 +357,40 @@ describe('a healthy fleet', () => {
     },
   );
 
+  story(
+    'a known device costs no more round trips for its revocation check',
+    lockoutWith({ trustDevices: true }),
+    async ({ fleet, a, succeed }) => {
+      const { device } = await succeed(a);
+      fleet.calls.length = 0;
+      await succeed(a, { ...ALICE, device });
+      expect(new Set(fleet.calls.map(({ sentAtMs }) => sentAtMs)).size).toBe(2);
+    },
+  );
+
+  story(
+    'waitIfBusy is bounded, and never waits for a lock',
+    lockoutWith({ waitIfBusy: '2s' }),
+    async ({ fleet, time, a, b, succeed }) => {
+      await inTurn(5, () => fleet.on(b, (lockout) => lockout.begin(ALICE)));
+      const busy = await succeed(a);
+      expect([busy.reason, Math.floor(tookMs(busy) / 100), fleet.eventsOf('refused').length]).toEqual(['busy', 20, 1]);
+      await time.sleep(30_000);
+      const locked = await succeed(a);
+      expect([locked.reason, tookMs(locked) < 10]).toEqual(['locked', true]);
+    },
+  );
+
+  story(
+    'a cold instance connects to the store while it waits for the secret',
+    lockoutWith(),
+    async ({ fleet, time, succeed }) => {
+      fleet.calls.length = 0;
+      const { startMs } = await succeed(fleet.instance({ secret: () => time.sleep(100).then(() => SECRET) }));
+      expect(fleet.calls[0]).toMatchObject({ change: undefined, sentAtMs: startMs });
+    },
+  );
+
   story("the time of a slow CAPTCHA is not the store's", lockoutWith(), async ({ fleet, time, a, b, succeed }) => {
     // The reservation is slow enough to start the deadline's second half.
     fleet.serviceMs = (key) => (isFor('pair')(key) ? 300 : 1);

@@ -109,7 +109,7 @@ test('after two failures an instance pauses, and then sends one probe', async ()
   expect(await dynamo.proxy.callsOf(() => inTurn(50, signIn))).toHaveLength(2);
   world.pass(5);
   expect(await dynamo.proxy.callsOf(() => inParallel(50, signIn))).toHaveLength(1);
-  expect(world.events.filter(({ level }) => level !== 'debug')).toHaveLength(1);
+  expect(world.events.filter(({ level }) => level === 'error')).toHaveLength(1);
 });
 
 describe('onStoreError', () => {
@@ -149,7 +149,7 @@ test('a failed clean-up is a warning, and the sign-in stands', async () => {
   const world = createWorld(dynamo.store);
   dynamo.proxy.fault = inSequence(undefined, 'accessDenied');
   expect(await attempt(world.lockout({ trustDevices: true }), 'success')).toHaveProperty('device');
-  expect(world.events.filter(({ level }) => level !== 'debug')).toMatchObject([
+  expect(world.events.filter(({ level }) => level === 'warn' || level === 'error')).toMatchObject([
     { type: 'cleanup-failed', level: 'warn' },
   ]);
 });

@@ -4,7 +4,7 @@ const CLIENT = '203.0.113.7';
 const toLists = (headers) => Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, [value].flat()]));
 
 export function restEvent({ ip = CLIENT, method = 'POST', path = '/login', headers = {}, body, ...rest } = {}) {
-  const allHeaders = { 'Content-Type': 'application/json', ...headers };
+  const allHeaders = { Host: 'api.example.com', 'Content-Type': 'application/json', ...headers };
   return {
     resource: rest.resource ?? path,
     path,
@@ -14,6 +14,7 @@ export function restEvent({ ip = CLIENT, method = 'POST', path = '/login', heade
     requestContext: {
       requestId: 'request-1',
       stage: 'prod',
+      resourceId: 'resource-1',
       identity: { sourceIp: ip, ...rest.identity },
       authorizer: rest.authorizer,
     },
@@ -39,12 +40,28 @@ export const functionUrlEvent = (options) => httpApiEvent({ ...options, domainNa
 
 export function albEvent({ ip = CLIENT, method = 'POST', path = '/login', headers = {}, body, multiValue } = {}) {
   const forwarded = [headers['x-forwarded-for'] ?? [], ip].flat().join(', ');
-  const allHeaders = { 'content-type': 'application/json', ...headers, 'x-forwarded-for': forwarded };
+  const allHeaders = {
+    host: 'alb.example.com',
+    'content-type': 'application/json',
+    ...headers,
+    'x-forwarded-for': forwarded,
+  };
   return {
     httpMethod: method,
     path,
     requestContext: { elb: { targetGroupArn: 'arn:aws:elasticloadbalancing:us-east-1:1:targetgroup/t/1' } },
     ...(multiValue ? { multiValueHeaders: toLists(allHeaders) } : { headers: allHeaders }),
+    body: JSON.stringify(body),
+  };
+}
+
+export function latticeEvent({ ip = CLIENT, method = 'POST', path = '/login', body } = {}) {
+  return {
+    version: '2.0',
+    method,
+    path,
+    headers: toLists({ host: 'svc.example.com', 'content-type': 'application/json', 'x-forwarded-for': ip }),
+    requestContext: { serviceNetworkArn: 'arn:network', serviceArn: 'arn:service', identity: {} },
     body: JSON.stringify(body),
   };
 }
@@ -66,6 +83,11 @@ export function received(response) {
   for (const [name, values] of Object.entries(response.multiValueHeaders ?? {})) {
     if (!headers.has(name) || /cookie/i.test(name)) for (const value of values) headers.append(name, value);
   }
+  for (const cookie of response.cookies ?? []) headers.append('Set-Cookie', cookie);
   const isJson = /json/.test(headers.get('Content-Type'));
-  return { status: response.statusCode, headers, body: isJson ? JSON.parse(response.body) : response.body };
+  return {
+    status: response.statusCode,
+    headers,
+    body: isJson && response.body ? JSON.parse(response.body) : response.body,
+  };
 }

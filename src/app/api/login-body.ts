@@ -34,7 +34,7 @@ const bodySchema = v.object(
 
 /** Throws a 400 that never repeats what was sent, as that may be a password. */
 export function parseLoginBody(event: APIGatewayProxyEvent): LoginBody {
-  const refuse = (detail: string): Rejection => new Rejection(problem(400, detail));
+  const refuse = (detail: string): Rejection => new Rejection({ problem: problem(400, detail) });
   const bytes = Buffer.from(event.body ?? '', event.isBase64Encoded ? 'base64' : 'utf8');
   if (bytes.length > MAX_BODY_BYTES) throw refuse('The body is too large; send at most 16 kB.');
   // Any other type can be posted by a foreign page, which could then lock its visitors out from their own address.

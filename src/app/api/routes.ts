@@ -1,7 +1,6 @@
 // The one place where routes and their limits are declared. The stack, the local gateway and the handlers read it.
-import { toMs } from '../../base/duration.js';
 import type { RuleSet } from '../../lockout/rules.js';
-import type { QuotaOptions } from '../../rate/quota.js';
+import { type QuotaOptions, toQuota } from '../../rate/quota.js';
 import type { Settings } from './settings.js';
 
 export type HandlerName = 'page' | 'login' | 'me' | 'whoami';
@@ -60,8 +59,8 @@ export function routeTable(settings: Settings): Readonly<Record<HandlerName, Rou
   };
 }
 
-export function perSecond({ limit, window }: QuotaOptions): number {
-  return (limit * 1000) / toMs(window);
+export function perSecond(quota: QuotaOptions): number {
+  return (quota.limit * 1000) / toQuota(quota).windowMs;
 }
 
 /** An account's default burst quota in the smaller regions. API Gateway refuses a throttle above its quota. */

@@ -1,6 +1,7 @@
 // Each change as one conditional update. Only fixed names and window numbers go into the expression itself.
+// `#ttl` and `#partition` stand for the table's own names, which may be reserved words.
 import type { Adjust, Change, Item, Replace, Spend } from '../contract.js';
-import { TTL_ATTRIBUTE, windowAttribute } from './format.js';
+import { windowAttribute } from './format.js';
 
 export interface Update {
   readonly UpdateExpression: string;
@@ -8,7 +9,7 @@ export interface Update {
   readonly ExpressionAttributeValues: Record<string, unknown>;
 }
 
-const SET_TTL = `SET ${TTL_ATTRIBUTE} = :ttl`;
+const SET_TTL = 'SET #ttl = :ttl';
 
 export function toUpdate(change: Change): Update {
   switch (change.kind) {
@@ -19,7 +20,7 @@ export function toUpdate(change: Change): Update {
         ConditionExpression: [
           'contains(tokens, :token) OR (attribute_not_exists(tokens) OR size(tokens) < :capacity)',
           'attribute_not_exists(lockedUntil)',
-          `(attribute_not_exists(strikes) OR ${TTL_ATTRIBUTE} > :now)`,
+          '(attribute_not_exists(strikes) OR #ttl > :now)',
         ].join(' AND '),
         ExpressionAttributeValues: {
           ':token': change.token,
@@ -56,7 +57,8 @@ export function toUpdate(change: Change): Update {
     case 'publish':
       return {
         UpdateExpression: 'SET policy = :policy, version = :version',
-        ConditionExpression: `${change.version === 1 ? 'attribute_not_exists(version) OR ' : ''}version = :before`,
+        // In a shared table, an item under this key that holds no policy is someone else's.
+        ConditionExpression: `${change.version === 1 ? 'attribute_not_exists(#partition) OR ' : ''}attribute_exists(policy) AND version = :before`,
         ExpressionAttributeValues: {
           ':policy': change.policy,
           ':version': change.version,

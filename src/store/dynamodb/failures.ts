@@ -35,7 +35,7 @@ export function explain(error: unknown, tableName: string): unknown {
   if (isNamed(error, 'AccessDeniedException')) {
     const remedy =
       'grant dynamodb:UpdateItem and dynamodb:GetItem, as LimiterTable.connect() does, ' +
-      'and to operators also dynamodb:Query and dynamodb:DeleteItem';
+      'and to operators also dynamodb:Query, dynamodb:DeleteItem and dynamodb:Scan';
     return explained('ACCESS_DENIED', `access to table ${tableName} was denied; ${remedy}.`);
   }
   return error;

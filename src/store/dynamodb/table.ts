@@ -1,5 +1,5 @@
 import type { CreateTableCommandInput } from '@aws-sdk/client-dynamodb';
-import { PARTITION_KEY, SORT_KEY } from './format.js';
+import { withDefaultNames } from './format.js';
 
 /**
  * The input for `CreateTableCommand`, which cannot turn on TTL: do that next, on the attribute `expiresAt`.
@@ -8,16 +8,17 @@ import { PARTITION_KEY, SORT_KEY } from './format.js';
  * await client.send(new CreateTableCommand(tableDefinition('limiter')));
  */
 export function tableDefinition(tableName: string): CreateTableCommandInput {
+  const { partition, sort } = withDefaultNames();
   return {
     TableName: tableName,
     BillingMode: 'PAY_PER_REQUEST',
     AttributeDefinitions: [
-      { AttributeName: PARTITION_KEY, AttributeType: 'S' },
-      { AttributeName: SORT_KEY, AttributeType: 'S' },
+      { AttributeName: partition, AttributeType: 'S' },
+      { AttributeName: sort, AttributeType: 'S' },
     ],
     KeySchema: [
-      { AttributeName: PARTITION_KEY, KeyType: 'HASH' },
-      { AttributeName: SORT_KEY, KeyType: 'RANGE' },
+      { AttributeName: partition, KeyType: 'HASH' },
+      { AttributeName: sort, KeyType: 'RANGE' },
     ],
   };
 }

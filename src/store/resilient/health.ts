@@ -6,7 +6,7 @@ import { OUTAGE_PAUSE_MS } from '../../base/refusal.js';
 import type { Report } from '../../base/reporter.js';
 import { withTimeout } from '../../base/timeout.js';
 import { COUNTER_PREFIX } from '../../identity/keys.js';
-import type { Change, Store } from '../contract.js';
+import type { Change, ItemKey, Store } from '../contract.js';
 
 const FAILURES_BEFORE_PAUSE = 2;
 
@@ -15,6 +15,11 @@ const FIRST_CALL_EXTRA_MS = 1500;
 
 /** A write that cannot apply. A read would not show a store that reads and cannot write. */
 const PROBE: Change = { kind: 'release', token: 'probe', tokens: ['probe'], forgetStrikes: false };
+
+/** No queue can hold up a call to this. */
+function unusedKey(): ItemKey {
+  return { partition: COUNTER_PREFIX + randomUUID(), sort: 'probe' };
+}
 
 /** What one instance believes about the store: whether it is worth asking, and for how long. */
 export class Health {
@@ -52,10 +57,14 @@ export class Health {
     this.#trial = undefined;
   }
 
-  /** Goes to a key that nobody else uses, so no queue can hold it up. */
+  /** Reads a key that nobody uses, so that the first real call finds an open connection. */
+  warmUp(): void {
+    if (this.#isWarm) return;
+    withTimeout('the store', this.allowanceMs(), (signal) => this.store.read(unusedKey(), signal)).catch(() => {});
+  }
+
   async probe(): Promise<void> {
-    const key = { partition: COUNTER_PREFIX + randomUUID(), sort: 'probe' };
-    await withTimeout('the store', this.allowanceMs(), (signal) => this.store.write(key, PROBE, signal)).catch(
+    await withTimeout('the store', this.allowanceMs(), (signal) => this.store.write(unusedKey(), PROBE, signal)).catch(
       (error: unknown) => hasCode(error, 'STORE_BUSY') || Promise.reject(error),
     );
     this.#writesAnswered += 1;

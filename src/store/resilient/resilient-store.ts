@@ -108,7 +108,11 @@ export function resilientStore(
 
       async require(load) {
         const loadInTime = (): Promise<void> => load((work) => deadline().wait(() => work));
-        if (await isOnline(loadInTime)) await loadInTime().catch(goOffline);
+        if (!(await isOnline(loadInTime))) return;
+        // If the fetch has to wait for the network, the connection to the store is opened meanwhile.
+        const timer = setTimeout(() => health.warmUp());
+        await loadInTime().catch(goOffline);
+        clearTimeout(timer);
       },
 
       async consult(use) {

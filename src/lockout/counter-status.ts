@@ -1,0 +1,60 @@
+import { toWaitSeconds } from '../base/duration.js';
+import { ruleOfSortKey } from '../identity/keys.js';
+import type { Item } from '../store/contract.js';
+import { deviceRule } from './devices.js';
+import { type Mode, type Rule, type Scope, toRule } from './rules.js';
+import { clientOf } from './tokens.js';
+import { carryOver, judge } from './verdict.js';
+
+export interface CounterStatus {
+  readonly rule: string;
+  readonly by: Scope | 'device';
+  /** A locked counter refuses only if its rule is enforced. */
+  readonly mode: Mode;
+  /** Tells one address's or device's counter from another's. */
+  readonly id: string;
+  /** For a pair counter: its client, as events have it. */
+  readonly client?: string;
+  /** `'revoked'` is a device that has used up its locks. */
+  readonly state: 'open' | 'busy' | 'locked' | 'revoked';
+  readonly failures: number;
+  readonly maxFailures: number;
+  /** Locks already served, for a progressive rule. */
+  readonly strikes: number;
+  readonly retryAfterSeconds?: number;
+}
+
+export function clientIn({ tokens = [] }: Item): string | undefined {
+  return tokens.map(clientOf).find(Boolean);
+}
+
+/** Nothing for an item in which nothing counts any more. A rule that is not among `rules` gets the defaults. */
+export function statusOf(
+  sort: string,
+  item: Item,
+  by: Scope | 'device',
+  rules: readonly Rule[],
+  nowMs: number,
+): CounterStatus | undefined {
+  const name = ruleOfSortKey(sort);
+  const rule =
+    by === 'device'
+      ? deviceRule(rules)
+      : (rules.find((one) => one.name === name && one.by === by) ?? toRule(name, { by }));
+  const verdict = judge(item, rule, nowMs);
+  const { tokens = [], strikes = 0 } = carryOver(item, rule, nowMs);
+  if (tokens.length === 0 && strikes === 0) return undefined;
+  const client = clientIn(item);
+  return {
+    rule: name,
+    by,
+    mode: rule.mode,
+    id: sort.slice(name.length + 1),
+    ...(client && { client }),
+    state: verdict.state,
+    failures: tokens.length,
+    maxFailures: rule.maxFailures,
+    strikes,
+    ...(verdict.state === 'locked' && { retryAfterSeconds: toWaitSeconds(verdict.untilMs - nowMs) }),
+  };
+}

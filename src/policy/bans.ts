@@ -1,0 +1,39 @@
+// A ban refuses a range of addresses, or one client known only by its hash, until a time.
+import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
+import { type Address, parseRange, parseRanges, rangesWith } from '../identity/address.js';
+import { deriveKey, isHash } from '../identity/keys.js';
+
+/** The end of each ban in epoch milliseconds, by a client's hash or a sealed range. */
+export type StoredBans = Readonly<Record<string, number>>;
+
+/** Encrypts a range, so that no plain address enters the table. A hash would not let the operator read it again. */
+export function seal(range: string, secret: string): string {
+  const nonce = randomBytes(12);
+  const cipher = createCipheriv('aes-256-gcm', deriveKey(secret, 'ban'), nonce);
+  return Buffer.concat([nonce, cipher.update(range), cipher.final(), cipher.getAuthTag()]).toString('base64url');
+}
+
+/** The range or the hash that a stored ban is about. Nothing for a range that was sealed with another secret. */
+export function unseal(stored: string, secret: string): string | undefined {
+  if (isHash(stored)) return stored;
+  try {
+    const bytes = Buffer.from(stored, 'base64url');
+    const decipher = createDecipheriv('aes-256-gcm', deriveKey(secret, 'ban'), bytes.subarray(0, 12));
+    decipher.setAuthTag(bytes.subarray(-16));
+    return Buffer.concat([decipher.update(bytes.subarray(12, -16)), decipher.final()]).toString();
+  } catch {
+    return undefined;
+  }
+}
+
+/** When the last ban on this client ends. Zero if there is none. */
+export type BanEnd = (address: Address | undefined, hash: () => string | undefined) => number;
+
+export function openBans(bans: StoredBans, secret: string): BanEnd {
+  const opened = Object.entries(bans).map(([stored, untilMs]) => [unseal(stored, secret) ?? '', untilMs] as const);
+  if (opened.length === 0) return () => 0;
+  const ranges = parseRanges(opened.map(([target]) => target));
+  const ends = new Map(opened.map(([target, untilMs]) => [parseRange(target) ?? target, untilMs]));
+  return (address, hash) =>
+    Math.max(0, ...[...rangesWith(address, ranges), hash() ?? 'none'].map((one) => ends.get(one) ?? 0));
+}

@@ -1,0 +1,34 @@
+// What only the fetch front end has. The shared cases are in test/http.
+import { expect, test } from 'vitest';
+import { byStatus, lockoutGuard, rateLimitGuard } from '../../src/fetch/index.js';
+import { createWorld, inParallel, inTurn } from '../support/world.js';
+
+const FROM = { ip: '203.0.113.7' };
+const post = () => new Request('http://app/login', { method: 'POST', body: '{"username":"alice"}' });
+const resource = async (request) => (await request.json()).username;
+
+test("outcome can read the response's body, and the client still gets it", async () => {
+  const outcome = async ({ response }) => ((await response.json()).ok ? 'success' : 'failure');
+  const guard = lockoutGuard(createWorld().lockout(), { resource, outcome });
+  const bodies = await inTurn(6, async () => (await guard(post(), () => Response.json({ ok: false }), FROM)).json());
+  expect(bodies.slice(4)).toMatchObject([{ ok: false }, { reason: 'locked' }]);
+});
+
+test.each([
+  [new Error('no'), 5],
+  [Object.assign(new Error('down'), { status: 503 }), 0],
+])('a handler that throws %s five times leaves %i failures, and the error goes on', async (error, failures) => {
+  const lockout = createWorld().lockout();
+  const guard = lockoutGuard(lockout, { resource, outcome: byStatus({ success: [200], ignored: [503] }) });
+  await inTurn(5, () => expect(guard(post(), () => Promise.reject(error), FROM)).rejects.toBe(error));
+  expect((await lockout.inspect({ resource: 'alice' })).counters[0]?.failures ?? 0).toBe(failures);
+});
+
+test('a response with immutable headers gets the limits, and a Request that is served again is charged again', async () => {
+  const guard = rateLimitGuard(createWorld().limiter({ limit: 4 }));
+  const request = new Request('http://app/');
+  const serve = () => guard(request, () => Response.redirect('http://app/next'), FROM);
+  const replies = [...(await inParallel(3, serve)), ...(await inTurn(2, serve))];
+  expect(replies.map(({ status }) => status)).toEqual([302, 302, 302, 302, 429]);
+  expect(replies[3].headers.get('RateLimit')).toContain('r=0');
+});

@@ -1,0 +1,324 @@
+// One table of cases for both front ends, so that they cannot drift.
+import middy from '@middy/core';
+import httpCors from '@middy/http-cors';
+import { Hono } from 'hono';
+import { handle } from 'hono/aws-lambda';
+import { cors } from 'hono/cors';
+import { parseList } from 'structured-headers';
+import { describe, expect, test, vi } from 'vitest';
+import * as forFetch from '../../src/fetch/index.js';
+import * as forMiddy from '../../src/middy/index.js';
+import { albEvent, httpApiEvent, lambdaContext, latticeEvent, received, restEvent } from '../support/events.js';
+import { createWorld, inParallel, inTurn } from '../support/world.js';
+
+const ORIGIN = 'https://app.example.com';
+const WRONG = { username: 'alice', password: 'hunter2' };
+const RIGHT = { username: 'alice', password: 'right' };
+
+/** In each, `serve(guards, reply)` gives a Lambda handler. `reply` turns the request's JSON into a status. */
+const FRONT_ENDS = {
+  middy: {
+    ...forMiddy,
+    json: async (event) => JSON.parse(event.body),
+    method: (event) => event.httpMethod,
+    reply: (statusCode, headers) => ({ statusCode, headers, body: 'mine' }),
+    serve: (guards, reply, withCors) =>
+      middy(async (event) => ({ statusCode: await reply(JSON.parse(event.body ?? '{}'), event), body: '' })).use([
+        // http-cors takes a VPC Lattice event for an HTTP API's, and fails on it.
+        ...(withCors ? [httpCors({ origin: ORIGIN })] : []),
+        ...guards,
+      ]),
+  },
+  'fetch, in Hono': {
+    ...forFetch,
+    json: (request) => request.json(),
+    method: (request) => request.method,
+    reply: (status, headers) => new Response('mine', { status, headers }),
+    serve(guards, reply) {
+      const app = new Hono().use(cors({ origin: ORIGIN }));
+      for (const guard of guards) {
+        app.use(async (c, next) => {
+          c.res = await guard(c.req.raw, () => next().then(() => c.res), { event: c.env.event });
+        });
+      }
+      app.all('*', async (c) => c.text('', await reply(JSON.parse((await c.req.text()) || '{}'), c.req.raw)));
+      return handle(app);
+    },
+  },
+};
+
+describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
+  const { lockoutGuard, rateLimitGuard, byStatus } = front;
+  const username = async (input) => (await front.json(input)).username;
+  const byPassword = ({ password }) => (password === 'right' ? 200 : 401);
+
+  function client(guards, reply = byPassword) {
+    const send = async (event) => received(await front.serve(guards, reply, !event.method)(event, lambdaContext()));
+    const post = (body, more) => send(restEvent({ body, ...more }));
+    return { send, post, statuses: (count, ...args) => inTurn(count, async () => (await post(...args)).status) };
+  }
+
+  function login(options, lockoutOptions, reply) {
+    const world = createWorld();
+    const lockout = world.lockout(lockoutOptions);
+    const guard = lockoutGuard(lockout, { resource: username, outcome: byStatus({ success: [200] }), ...options });
+    return { world, lockout, guard, ...client([guard], reply) };
+  }
+
+  const limitsIn = ({ headers }) => parseList(headers.get('RateLimit') ?? '').map(([name]) => name);
+  const troubleIn = (world) => world.events.filter(({ type }) => ['misconfigured', 'callback-failed'].includes(type));
+  const LOCKS = [401, 401, 401, 401, 401, 429];
+
+  describe('the lockout guard', () => {
+    test.each([restEvent, httpApiEvent, albEvent, latticeEvent])('locks one client of %o', async (toEvent) => {
+      const { world, send } = login();
+      const replies = await inTurn(6, () => send(toEvent({ body: WRONG })));
+      expect(replies.map(({ status }) => status)).toEqual(LOCKS);
+      expect([replies[5].headers.get('Retry-After'), replies[5].body.reason]).toEqual(['300', 'locked']);
+      expect((await send(toEvent({ body: RIGHT, ip: '192.0.2.1' }))).status).toBe(200);
+      expect(world.events.filter(({ level }) => level === 'error')).toEqual([]);
+      expect(troubleIn(world)).toEqual([]);
+    });
+
+    test('awaits every callback', async () => {
+      const verifier = async (answer) => answer === 'good';
+      const { statuses } = login({
+        when: async () => true,
+        address: async () => '192.0.2.1',
+        outcome: async ({ statusCode }) => (statusCode === 200 ? 'success' : 'failure'),
+        captcha: { verifier, always: true, answer: async (input) => (await front.json(input)).captcha },
+      });
+      expect(await statuses(7, { ...RIGHT, captcha: 'good' })).toEqual(Array(7).fill(200));
+    });
+
+    test('when skips it only on a plain false', async () => {
+      expect(await login({ when: () => false }).statuses(6, WRONG)).not.toContain(429);
+      for (const when of [() => undefined, () => [].first.path]) {
+        const { world, statuses } = login({ when });
+        expect([await statuses(6, WRONG), troubleIn(world).length]).toEqual([LOCKS, 1]);
+      }
+    });
+
+    test.each([
+      [303, null],
+      [429, '300'],
+      [503, '300'],
+    ])('a %i from onRefused has the Retry-After %s', async (status, retryAfter) => {
+      const onRefused = vi.fn(async () => front.reply(status, { Location: '/locked' }));
+      const { post, statuses } = login({ onRefused });
+      await statuses(5, WRONG);
+      const { headers, ...reply } = await post(WRONG);
+      expect([reply, headers.get('Location'), headers.get('Retry-After')]).toEqual([
+        { status, body: 'mine' },
+        '/locked',
+        retryAfter,
+      ]);
+      expect(onRefused.mock.calls[0][0]).toEqual({
+        allowed: false,
+        reason: 'locked',
+        rule: 'pair',
+        retryAfterSeconds: 300,
+      });
+    });
+
+    test('an onRefused that throws leaves the default reply', async () => {
+      expect(await login({ onRefused: () => Promise.reject(new Error('bug')) }).statuses(6, WRONG)).toEqual(LOCKS);
+    });
+
+    test('onLocked is awaited once, with the request, and its failure changes nothing', async () => {
+      const told = [];
+      async function onLocked(lock, input) {
+        told.push([lock, await username(input)]);
+        throw new Error('the mail bounced');
+      }
+      const { world, statuses } = login({ onLocked });
+      expect(await statuses(6, WRONG)).toEqual(LOCKS);
+      expect(told).toEqual([[{ rule: 'pair', retryAfterSeconds: 300 }, 'alice']]);
+      expect(troubleIn(world)).toMatchObject([{ callback: 'onLocked', message: expect.stringContaining('bounced') }]);
+    });
+
+    test.each([
+      ['resource', (input) => input.bodi.username, 400, /TypeError \(Cannot read properties of undefined/],
+      [
+        'outcome',
+        () => Promise.reject(new RangeError(`no verdict for ${JSON.stringify(WRONG)}`)),
+        401,
+        /no verdict for/,
+      ],
+    ])('a bug in %s is reported with its cause, and without the body', async (name, bug, status, message) => {
+      const { world, post } = login({ [name]: bug });
+      expect((await post(WRONG)).status).toBe(status);
+      expect(troubleIn(world)).toMatchObject([
+        { level: 'error', callback: name, message: expect.stringMatching(message) },
+      ]);
+      expect(JSON.stringify(world.events)).not.toMatch(/hunter2|alice/);
+    });
+
+    test.each(['{"password": "hunter2', 'null', '', {}, { username: 7 }])(
+      'a body of %j is a quiet 400',
+      async (body) => {
+        const { world, post } = login();
+        expect([(await post(body)).status, troubleIn(world)]).toEqual([400, []]);
+      },
+    );
+
+    test('with waitIfBusy, ten right passwords at once all pass, and wrong ones get five checks', async () => {
+      const { post } = login({}, { waitIfBusy: '30s' });
+      const statuses = (body) => inParallel(10, async () => (await post(body)).status);
+      expect(await statuses(RIGHT)).toEqual(Array(10).fill(200));
+      expect((await statuses(WRONG)).sort()).toEqual([...Array(5).fill(401), ...Array(5).fill(429)]);
+    });
+
+    test('a refusal by a guard further in is no failure', async () => {
+      const { world, guard, lockout } = login();
+      await client([guard, rateLimitGuard(world.limiter({ limit: 1 }))]).statuses(9, WRONG);
+      expect((await lockout.inspect({ resource: 'alice' })).counters).toMatchObject([{ failures: 1 }]);
+    });
+
+    test('the handler can settle early', async () => {
+      const seen = [];
+      const { guard, statuses } = login(
+        {},
+        {},
+        async (_, input) => seen.push(await guard.settle(input, 'failure')) && 401,
+      );
+      expect([await statuses(6, WRONG), seen[3]]).toEqual([LOCKS, { attemptsRemaining: 1 }]);
+    });
+
+    test('the device cookie holds the last five accounts', async () => {
+      const { post, statuses } = login({}, { trustDevices: true });
+      let cookie = '';
+      for (const name of 'abcdfef') {
+        const { headers } = await post({ ...RIGHT, username: name }, { headers: { cookie } });
+        [cookie] = headers.get('Set-Cookie').split(';');
+      }
+      const results = await inTurn(6, async (index) => {
+        await statuses(5, { ...WRONG, username: 'abcdef'[index] });
+        return (await post({ ...RIGHT, username: 'abcdef'[index] }, { headers: { cookie } })).status;
+      });
+      expect(results).toEqual([429, 200, 200, 200, 200, 200]);
+    });
+
+    test('a token from trust() becomes the cookie', async () => {
+      const { guard, lockout, post, statuses } = login({}, { trustDevices: true });
+      await statuses(5, WRONG);
+      const [cookie] = guard
+        .deviceCookie(new Request('http://a'), await lockout.trust({ resource: 'alice' }))
+        .split(';');
+      expect((await post(RIGHT, { headers: { cookie } })).status).toBe(200);
+    });
+  });
+
+  describe('the rate limit guard', () => {
+    const ok = () => 200;
+
+    function routed(routes, fallback = {}) {
+      const world = createWorld();
+      const named = Object.entries(routes).map(([route, name]) => [route, name ? world.limiter({ name }) : []]);
+      const guard = rateLimitGuard({
+        routes: Object.fromEntries(named),
+        default: world.limiter({ name: 'rest', ...fallback }),
+      });
+      return { world, ...client([guard], ok) };
+    }
+    const get = (path, more) => restEvent({ method: 'GET', path, resource: '/{proxy+}', ...more });
+    const ROUTES = {
+      'GET /users/:id': 'user',
+      'HEAD /users/me': 'head',
+      'POST /exports': 'exports',
+      'GET /files/{id}': 'file',
+      'GET /files/{id}/raw': 'raw',
+      'GET /café': 'cafe',
+      'GET /api/*': 'api',
+      'GET /health': '',
+    };
+
+    test.each([
+      [get('/users/1'), ['user']],
+      [get('/users/1', { method: 'HEAD' }), ['user']],
+      [get('/users/me', { method: 'HEAD' }), ['head']],
+      [{ ...get('/v1/exports', { method: 'POST' }), pathParameters: { proxy: 'exports' } }, ['exports']],
+      [get('/files/a%2Fb'), ['file']],
+      [get('/files/a%2fraw'), ['file', 'raw']],
+      [get('/CAF%C3%A9/'), ['cafe']],
+      [get('/api/a/b'), ['api']],
+      [get('/api'), ['rest']],
+      [get('/health'), []],
+      [get('/admin/..%2Fhealth'), ['rest']],
+      [get('/%E0%A4%A'), ['rest']],
+      [latticeEvent({ method: 'GET', path: '/users/1' }), ['user']],
+    ])('sends case %# to its limits', async (event, expected) => {
+      const { world, send } = routed(ROUTES);
+      expect([limitsIn(await send(event)), troubleIn(world)]).toEqual([expected, []]);
+    });
+
+    test('warns of a route that is hidden, and of one that it cannot read', () => {
+      const { world } = routed({
+        'ANY /a/{rest+}': 'a',
+        'GET /a/b/{id}': 'b',
+        'GET /c/{id}': 'c',
+        'GET /c/*': 'd',
+        'GET /*.png': 'e',
+      });
+      expect(troubleIn(world)).toMatchObject([
+        { code: 'ROUTE_HIDDEN', message: expect.stringMatching(/'ANY \/a\/{rest\+}'.*'GET \/a\/b\/{id}'/) },
+        { code: 'ROUTE_NEVER_MATCHES' },
+      ]);
+    });
+
+    test('two guards list both limits, and charge a shared limiter once', async () => {
+      const world = createWorld();
+      const [shared, inner] = [world.limiter({ name: 'shared' }), world.limiter({ name: 'inner', limit: 1 })];
+      const { post } = client([rateLimitGuard(shared), rateLimitGuard([shared, inner])], ok);
+      const [first, second] = await inTurn(2, () => post({}));
+      expect(first.headers.get('RateLimit')).toBe('"shared";a=99;w=61;r=99;t=61, "inner";a=0;w=61;r=0;t=61');
+      expect([second.status, limitsIn(second)]).toEqual([429, ['shared', 'inner']]);
+    });
+
+    test('scripts of an allowed origin can read its headers', async () => {
+      const { post } = client([rateLimitGuard(createWorld().limiter({ limit: 1 }))], ok);
+      const replies = await inTurn(2, () => post({}, { headers: { Origin: ORIGIN } }));
+      expect(replies.map(({ headers }) => headers.get('Access-Control-Expose-Headers'))).toEqual([
+        'RateLimit-Policy, RateLimit',
+        'Retry-After, RateLimit-Policy, RateLimit',
+      ]);
+    });
+
+    test('counts different keys in one decision, with async costs and plans in the headers', async () => {
+      const world = createWorld();
+      const [user, tenant] = [world.limiter({ name: 'user' }), world.limiter({ name: 'tenant' })];
+      const guard = rateLimitGuard([user, { limiter: tenant, key: () => 7n, limit: async () => 5 }], {
+        key: username,
+        cost: async () => 2,
+      });
+      const { post } = client([guard], ok);
+      const replies = await inTurn(3, (index) => post({ username: `u${index}` }));
+      expect(replies.map(({ status }) => status)).toEqual([200, 200, 429]);
+      expect(replies[0].headers.get('RateLimit-Policy')).toBe('"user";q=100;w=60, "tenant";q=5;w=60');
+      expect([(await user.peek('u2')).remaining, (await tenant.peek('7')).remaining]).toEqual([100, 96]);
+    });
+
+    test("'user' takes a numeric sub, and warns once where there is no authorizer", async () => {
+      const world = createWorld();
+      const { post, statuses } = client([rateLimitGuard(world.limiter({ limit: 1 }), { key: 'user' })], ok);
+      const replies = await inTurn(3, (index) => post({}, { authorizer: { claims: { sub: index % 2 } } }));
+      expect([replies.map(({ status }) => status), troubleIn(world)]).toEqual([[200, 200, 429], []]);
+      expect([await statuses(2, {}), troubleIn(world)]).toMatchObject([[200, 429], [{ code: 'NO_USER' }]]);
+    });
+
+    test('when can leave a method uncounted', async () => {
+      const guard = rateLimitGuard(createWorld().limiter({ limit: 1 }), {
+        when: (input) => front.method(input) !== 'PUT',
+      });
+      const { statuses } = client([guard], ok);
+      expect([await statuses(2, {}, { method: 'PUT' }), await statuses(2, {})].flat()).toEqual([200, 200, 200, 429]);
+    });
+
+    test('takes a stub that has only the public methods', async () => {
+      const status = { limit: 9, windowSeconds: 60, remaining: 0, resetSeconds: 7, resetAtMs: 0, enforced: true };
+      const take = async () => ({ ...status, allowed: false, reason: 'rate', rule: 'stub', retryAfterSeconds: 7 });
+      const reply = await client([rateLimitGuard({ name: 'stub', take })], ok).post({});
+      expect([reply.status, reply.headers.get('Retry-After'), limitsIn(reply)]).toEqual([429, '7', ['stub']]);
+    });
+  });
+});

@@ -1,0 +1,138 @@
+import { describe, expect, test } from 'vitest';
+import * as firstRelease from '../fixtures/release-v1.js';
+import { ALICE, addressNumber, attempt, countAllowed, createWorld, fail, inTurn, times } from '../support/world.js';
+
+const rules = {
+  pair: { by: 'resource+ip' },
+  account: { by: 'resource', maxFailures: 8, mode: 'enforce', lockFor: '90d' },
+};
+const OWNER = { resource: ALICE.resource };
+
+function setUp() {
+  const store = firstRelease.memoryStore();
+  const world = createWorld(() => store);
+  const [lockout, other] = times(2, () => world.lockout({ rules, trustDevices: true }));
+  const lockAccount = () => inTurn(8, (index) => attempt(other, 'failure', { ...ALICE, ip: addressNumber(index) }));
+  const isTrusted = async (device) => (await attempt(lockout, 'ignored', { ...ALICE, device })).allowed;
+  return { world, lockout, other, lockAccount, isTrusted };
+}
+
+test('trust lets the owner past a locked account, and nobody else', async () => {
+  const { lockout, lockAccount, isTrusted } = setUp();
+  expect((await lockAccount()).at(-1)).toMatchObject({ rule: 'account', retryAfterSeconds: 90 * 86_400 });
+  const tokens = [
+    await lockout.trust({ resource: ' Alice@example.org' }),
+    await lockout.trust({ resource: 'bob' }),
+    undefined,
+  ];
+  expect(await inTurn(3, (index) => isTrusted(tokens[index]))).toEqual([true, false, false]);
+  await expect(createWorld().lockout().trust(OWNER)).rejects.toThrow(/trustDevices is off/);
+});
+
+describe('revoking devices', () => {
+  test("leaves 120 stockpiled tokens no guess beyond the account rule's", async () => {
+    const { lockout, other } = setUp();
+    const stock = await inTurn(120, async () => (await attempt(lockout, 'success')).device);
+    await other.unlock(OWNER, { revokeDevices: true });
+    const guesses = await inTurn(120, (index) =>
+      attempt(lockout, 'failure', { ...ALICE, ip: addressNumber(index), device: stock[index] }),
+    );
+    expect(countAllowed(guesses)).toBe(8);
+  });
+
+  test("voids the first release's tokens too, for as long as they live, whatever is unlocked later", async () => {
+    const { world, lockout, other, lockAccount, isTrusted } = setUp();
+    const old = firstRelease.createLockout({ name: 'login', ...world.options(), trustDevices: true });
+    const [{ device: oldToken }, token] = [await attempt(old, 'success'), await lockout.trust(OWNER)];
+    await other.unlock(OWNER, { revokeDevices: true });
+    const fresh = [await lockout.trust(OWNER), (await attempt(lockout, 'success')).device];
+    for (const operator of [other, old]) await operator.unlock(OWNER);
+    world.pass(29 * 86_400);
+    await lockAccount();
+    expect(await inTurn(4, (index) => isTrusted([oldToken, token, ...fresh][index]))).toEqual([
+      false,
+      false,
+      true,
+      true,
+    ]);
+  });
+
+  test('voids a token from a clock that runs ahead, and twice in one millisecond', async () => {
+    const { world, lockout, lockAccount, isTrusted } = setUp();
+    const ahead = world.lockout({ trustDevices: true, now: () => world.nowMs + 600_000 });
+    await lockout.unlock(OWNER, { revokeDevices: true });
+    const token = await ahead.trust(OWNER);
+    await lockout.unlock(OWNER, { revokeDevices: true });
+    await lockAccount();
+    expect(await isTrusted(token)).toBe(false);
+  });
+
+  test('gives no token to a sign-in that began before it', async () => {
+    const { world, lockout, other } = setUp();
+    const withOldPassword = await lockout.begin(ALICE);
+    world.pass(0.1);
+    await other.unlock(OWNER, { revokeDevices: true });
+    expect(await withOldPassword.settle('success')).not.toHaveProperty('device');
+  });
+
+  test('needs an account, and a misspelt option is warned of', async () => {
+    const { world, lockout } = setUp();
+    await expect(lockout.unlock({ ip: ALICE.ip }, { revokeDevices: true })).rejects.toThrow(/needs an account/);
+    await lockout.unlock(OWNER, { revokeDevice: true });
+    expect(world.eventsOf('misconfigured')).toMatchObject([{ code: 'UNKNOWN_OPTION' }]);
+  });
+});
+
+describe.each([
+  ['admın', 'admin'],
+  ['admin', 'admın'],
+  ['ａｄｍｉｎ', 'admın'],
+])('the owner of %s, guessing at %s,', (own, victim) => {
+  const as = (resource, device) => ({ ...ALICE, resource, device });
+
+  test('gains nothing by signing in between guesses', async () => {
+    const lockout = createWorld().lockout();
+    const guesses = await inTurn(40, () =>
+      attempt(lockout, 'success', as(own)).then(() => attempt(lockout, 'failure', as(victim))),
+    );
+    expect(countAllowed(guesses)).toBe(5);
+  });
+
+  test('is trusted only as itself', async () => {
+    const lockout = createWorld().lockout({ trustDevices: true });
+    const { device } = await attempt(lockout, 'success', as(own));
+    await fail(lockout, 5, as(victim));
+    expect(await inTurn(2, async (index) => (await lockout.begin(as([victim, own][index], device))).allowed)).toEqual([
+      false,
+      true,
+    ]);
+  });
+});
+
+test.each([
+  [' ADMIN ', 'admin'],
+  ['Émile', 'ÉMILE'],
+])('a sign-in as %j clears the failures of %j', async (right, wrong) => {
+  const lockout = createWorld().lockout();
+  await fail(lockout, 4, { ...ALICE, resource: wrong });
+  expect(await attempt(lockout, 'success', { ...ALICE, resource: right })).toMatchObject({ attemptsRemaining: 5 });
+});
+
+test("the first release's token for an unusual spelling stays good", async () => {
+  const world = createWorld();
+  const emile = { ...ALICE, resource: 'Émile' };
+  const { device } = await attempt(
+    firstRelease.createLockout({ name: 'login', ...world.options(), trustDevices: true }),
+    'success',
+    emile,
+  );
+  const lockout = world.lockout({ trustDevices: true });
+  await fail(lockout, 5, emile);
+  expect((await lockout.begin({ ...emile, device })).allowed).toBe(true);
+});
+
+test('a lockout that can never refuse is warned of, unless that is said to be meant', () => {
+  const world = createWorld();
+  for (const mode of [undefined, 'shadow']) world.lockout({ rules: { code: { by: 'resource', mode } } });
+  expect(world.eventsOf('misconfigured')).toMatchObject([{ code: 'NO_ENFORCED_RULE' }]);
+});

@@ -1,0 +1,159 @@
+import { describe, expect, test } from 'vitest';
+import { takeAll } from '../../src/index.js';
+import * as firstRelease from '../fixtures/release-v1.js';
+import { useDynamo } from '../support/dynamo.js';
+import { countAllowed, createWorld, inTurn, times } from '../support/world.js';
+
+const dynamo = useDynamo();
+const remainingOf = async (limiter, key = 'k') => (await limiter.peek(key)).remaining;
+
+describe.each([
+  ['DynamoDB', () => createWorld(dynamo.store)],
+  ["the first release's store", (store = firstRelease.memoryStore()) => createWorld(() => store)],
+])('on %s', (_, newWorld) => {
+  test('peek and a cost of 0 show the stored count, and spend nothing', async () => {
+    const world = newWorld();
+    const [one, other] = times(2, () => world.limiter());
+    expect(await one.peek('k')).toMatchObject({ remaining: 100, limit: 100, degraded: false });
+    await other.take('k', { cost: 100 });
+    expect(await one.peek('k')).toMatchObject({ remaining: 0, resetSeconds: 61 });
+    expect(await one.take('k', { cost: 0 })).toMatchObject({ allowed: true, remaining: 0 });
+  });
+
+  test('adjust may overdraw, and gives back the newest units and no more than were spent', async () => {
+    const world = newWorld();
+    await world.limiter().take('k', { cost: 40 });
+    world.pass(30);
+    expect(await world.limiter().adjust('k', 120)).toMatchObject({ remaining: 0, resetSeconds: 61 });
+    expect(await world.limiter().take('k')).toMatchObject({ reason: 'rate', retryAfterSeconds: 61 });
+    expect(await world.limiter().adjust('k', -130)).toMatchObject({ remaining: 70, resetSeconds: 31 });
+    await world.limiter().adjust('k', -1000);
+    expect(countAllowed(await inTurn(3, () => world.limiter().take('k', { cost: 50 })))).toBe(2);
+  });
+
+  test('reset reaches its own instance at once, and a warm one within 3 s', async () => {
+    const world = newWorld();
+    const [one, warm] = times(2, () => world.limiter({ limit: 1, window: '1h' }));
+    for (const limiter of [one, warm]) await limiter.take('k');
+    await one.reset('k');
+    expect(await one.take('k', { cost: 0 })).toMatchObject({ remaining: 1 });
+    world.pass(2);
+    expect((await warm.take('k')).allowed).toBe(true);
+  });
+
+  test("a caller's own limit keeps the count when it changes", async () => {
+    const limiter = newWorld().limiter({ limit: 5 });
+    expect(await limiter.take('k', { cost: 30, limit: 500 })).toMatchObject({ limit: 500, remaining: 470 });
+    expect(await limiter.take('k')).toMatchObject({ allowed: false, limit: 5 });
+    expect(await limiter.peek('k', { limit: 40 })).toMatchObject({ limit: 40, remaining: 10 });
+  });
+
+  test.each([
+    ['calendar-day', '2024-02-28T23:59:30Z', 86_400],
+    ['calendar-month', '2024-02-29T23:59:30Z', 29 * 86_400],
+    ['calendar-month', '2023-12-31T23:59:30Z', 31 * 86_400],
+  ])('%s turns at midnight UTC after %s', async (window, time, windowSeconds) => {
+    const world = Object.assign(newWorld(), { nowMs: Date.parse(time) });
+    const take = (cost) => world.limiter({ window }).take('k', { cost });
+    expect(await take(99)).toMatchObject({ remaining: 1, resetSeconds: 30, windowSeconds });
+    expect(await take(2)).toMatchObject({ reason: 'rate', retryAfterSeconds: 30 });
+    world.pass(30);
+    expect(await take(100)).toMatchObject({ allowed: true, remaining: 0 });
+  });
+
+  test.each([1, 5])('a refusal of a joint decision charges none, with a lease of %i', async (lease) => {
+    const world = newWorld();
+    const user = world.limiter({ name: 'user', limit: 10, window: '1s', lease });
+    const tenant = () => world.limiter({ name: 'tenant', limit: 3 });
+    const decide = (id) =>
+      takeAll([
+        { limiter: tenant(), key: 'acme' },
+        { limiter: user, key: id },
+      ]);
+    const decisions = await inTurn(8, () => decide('k'));
+    expect(decisions[0].quotas).toMatchObject([
+      { name: 'tenant', remaining: 2 },
+      { name: 'user', remaining: 9 },
+    ]);
+    expect(decisions.at(-1)).toMatchObject({ allowed: false, rule: 'tenant', retryAfterSeconds: 61 });
+    expect([countAllowed(decisions), await remainingOf(user)]).toEqual([3, 7]);
+  });
+});
+
+test('a wrapped limiter takes part in a joint decision, and is refunded through adjust', async () => {
+  const world = createWorld();
+  const wrap = (real) => ({ ...real, take: (...args) => real.take(...args) });
+  const [wide, tight] = [wrap(world.limiter()), wrap(world.limiter({ name: 'tight', limit: 1 }))];
+  const decisions = await inTurn(3, () => takeAll([wide, tight].map((limiter) => ({ limiter, key: 'k' }))));
+  expect([countAllowed(decisions), await remainingOf(wide)]).toEqual([1, 99]);
+});
+
+test('costs settled afterwards keep the item small under a small limit', async () => {
+  const world = createWorld(dynamo.store);
+  await inTurn(60, () =>
+    world
+      .limiter({ limit: 10, window: '1d' })
+      .adjust('k', 5)
+      .then(() => world.pass(10)),
+  );
+  expect(JSON.stringify(await dynamo.items()).length).toBeLessThan(1000);
+});
+
+describe('in an outage', () => {
+  async function down(onStoreError) {
+    const world = createWorld(dynamo.store);
+    const limiter = world.limiter({ onStoreError });
+    await limiter.take('k', { cost: 10 });
+    dynamo.proxy.fault = 'accessDenied';
+    return { world, limiter };
+  }
+
+  test('peek and adjust answer from memory and say so, and the adjustment arrives later', async () => {
+    const { world, limiter } = await down('fallback');
+    expect(await limiter.peek('k')).toMatchObject({ remaining: 90, degraded: true, enforced: true });
+    expect(await limiter.adjust('k', 5)).toMatchObject({ remaining: 85, degraded: true });
+    dynamo.proxy.fault = undefined;
+    world.pass(6);
+    expect(await limiter.peek('k')).toMatchObject({ remaining: 85, degraded: false });
+  });
+
+  test("'allow' says that nothing is enforced, 'deny' throws, and a cost of 0 passes", async () => {
+    const { world, limiter } = await down('deny');
+    expect(await world.limiter({ onStoreError: 'allow' }).peek('k')).toMatchObject({ degraded: true, enforced: false });
+    await expect(limiter.peek('k')).rejects.toMatchObject({ code: 'STORE_UNAVAILABLE' });
+    await expect(limiter.adjust('k', 1)).rejects.toMatchObject({ code: 'STORE_UNAVAILABLE' });
+    expect((await limiter.take('k', { cost: 0 })).allowed).toBe(true);
+  });
+
+  test('reset throws', async () => {
+    await expect((await down('allow')).limiter.reset('k')).rejects.toMatchObject({ code: 'ACCESS_DENIED' });
+  });
+});
+
+test.each([
+  [(limiter) => limiter.adjust('k', 1.5), /^INVALID_COST: units is 1.5; give a whole number/],
+  [(limiter) => limiter.adjust('k', '5'), /units is '5'/],
+  [(limiter) => limiter.adjust('k', Number.NaN), /units is NaN/],
+  [(limiter) => limiter.take('k', { limit: 0 }), /^INVALID_LIMIT: limit is 0; give a whole number from 1/],
+  [(limiter) => limiter.peek('k', { limit: null }), /limit is null/],
+  [(limiter) => limiter.reset(''), /^INVALID_KEY/],
+])('bad number %# is a clear error, and changes nothing', async (call, message) => {
+  await expect(call(createWorld(dynamo.store).limiter())).rejects.toThrow(message);
+  expect(dynamo.proxy.calls).toEqual([]);
+});
+
+test('a shadow limiter passes a cost above its limit, and reports it', async () => {
+  const world = createWorld();
+  expect((await world.limiter({ mode: 'shadow' }).take('k', { cost: 101 })).allowed).toBe(true);
+  expect(world.eventsOf('would-refuse')).toHaveLength(1);
+});
+
+test("'1M' is still a minute, and it and an unknown option are each warned of once", async () => {
+  const world = createWorld();
+  const limiter = world.limiter({ window: '1M' });
+  await inTurn(2, async () => expect((await limiter.take('k', { costs: 5 })).windowSeconds).toBe(60));
+  expect(world.eventsOf('misconfigured')).toMatchObject([
+    { level: 'warn', code: 'MONTH_IS_MINUTES', message: expect.stringMatching(/'1M'.*'calendar-month'/) },
+    { code: 'UNKNOWN_OPTION', message: expect.stringContaining("'costs'") },
+  ]);
+});
