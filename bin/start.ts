@@ -2,7 +2,7 @@ import { Command, InvalidArgumentError } from 'commander';
 import { OFFLINE_ENVIRONMENT } from '../src/app/local/aws.js';
 import { announceLocalRun } from '../src/app/local/local-run.js';
 import { startLocalStack } from '../src/app/local/stack.js';
-import { summarize, welcome } from '../src/app/local/terminal.js';
+import { showMail, summarize, welcome } from '../src/app/local/terminal.js';
 import { messageOf } from '../src/base/errors.js';
 
 const between =
@@ -36,7 +36,14 @@ const interrupted = new Promise((resolve) => {
 });
 
 try {
-  const stack = await startLocalStack({ port, replicas, log: console.log, onOutput });
+  const stack = await startLocalStack({
+    port,
+    replicas,
+    settings: { mailFrom: 'login@example.com' },
+    log: console.log,
+    onOutput,
+    onMail: (mail) => console.log(showMail(mail)),
+  });
   process.on('exit', announceLocalRun(process.cwd(), stack));
   console.log(welcome(stack));
   await interrupted;

@@ -29,7 +29,9 @@ paths:
       parameters:
         - name: __Host-login-device
           in: cookie
-          description: From an earlier sign-in to this account. It gives the device a budget of failures of its own.
+          description: >-
+            From an earlier sign-in or an unlock link, for the last five accounts. It gives the device a budget of
+            failures of its own.
           schema: { type: string }
       requestBody:
         required: true
@@ -47,7 +49,7 @@ paths:
         "200":
           description: Signed in
           headers:
-            Set-Cookie: { required: true, schema: { type: string, pattern: "^__Host-login-device=" } }
+            Set-Cookie: { $ref: "#/components/headers/DeviceCookie" }
           content:
             application/json:
               schema:
@@ -61,7 +63,7 @@ paths:
           description: A wrong password or an unknown user. The two cannot be told apart.
           headers:
             Cache-Control: { $ref: "#/components/headers/NoStore" }
-            WWW-Authenticate: { $ref: "#/components/headers/Challenge" }
+            x-amzn-Remapped-WWW-Authenticate: { $ref: "#/components/headers/Challenge" }
           content:
             application/problem+json:
               schema:
@@ -72,6 +74,7 @@ paths:
                       attemptsRemaining: { type: integer, minimum: 0, description: Absent if no rule is enforced. }
                       retryAfterSeconds: { type: integer, minimum: 1, description: This failure began a lock. }
         "403": { $ref: "#/components/responses/Problem", description: The right password of a disabled account }
+        "413": { $ref: "#/components/responses/TooLarge" }
         "429": { $ref: "#/components/responses/TooManyRequests" }
         "503": { $ref: "#/components/responses/Unavailable" }
 
@@ -90,7 +93,7 @@ paths:
           description: A missing, forged or expired token
           headers:
             Cache-Control: { $ref: "#/components/headers/NoStore" }
-            WWW-Authenticate: { $ref: "#/components/headers/Challenge" }
+            x-amzn-Remapped-WWW-Authenticate: { $ref: "#/components/headers/Challenge" }
           content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
         "429": { $ref: "#/components/responses/TooManyRequests" }
         "503": { $ref: "#/components/responses/Unavailable" }
@@ -110,6 +113,52 @@ paths:
         "429": { $ref: "#/components/responses/TooManyRequests" }
         "503": { $ref: "#/components/responses/Unavailable" }
 
+  /unlock-link:
+    post:
+      operationId: unlockLink
+      summary: Mail the account's owner a link that makes a browser a trusted device
+      description: >-
+        Served only with the setting mailFrom. The link is the page's URL with #unlock= and a token, and lasts an
+        hour. An account gets at most 3 mails an hour, and an address may ask 10 times an hour.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [username]
+              properties: { username: { type: string, minLength: 1, maxLength: 320 } }
+      responses:
+        "202":
+          description: The same for any name, whether or not a mail was sent. It always takes 1.5 s.
+          content:
+            application/json:
+              schema: { type: object, required: [detail], properties: { detail: { type: string } } }
+        "400": { $ref: "#/components/responses/Problem", description: A malformed request }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "429": { $ref: "#/components/responses/TooManyRequests" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /unlock:
+    post:
+      operationId: unlock
+      summary: Trade a link's token for the device cookie
+      description: Served only with the setting mailFrom. It signs nobody in, lifts no lock, and can be repeated.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { type: object, required: [token], properties: { token: { type: string, maxLength: 2000 } } }
+      responses:
+        "204":
+          description: This browser is now trusted for that account
+          headers:
+            Set-Cookie: { $ref: "#/components/headers/DeviceCookie" }
+        "400": { $ref: "#/components/responses/Problem", description: A token that is forged or has expired }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "429": { $ref: "#/components/responses/TooManyRequests" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
 components:
   securitySchemes:
     session: { type: http, scheme: bearer, bearerFormat: JWT }
@@ -117,7 +166,11 @@ components:
 
   headers:
     NoStore: { required: true, schema: { const: no-store } }
-    Challenge: { required: true, schema: { type: string, pattern: "^Bearer " } }
+    Challenge:
+      required: true
+      description: WWW-Authenticate, as a REST API renames it. Under npm start it is sent under both names.
+      schema: { type: string, pattern: "^Bearer " }
+    DeviceCookie: { required: true, schema: { type: string, pattern: "^__Host-login-device=" } }
     RetryAfter: { required: true, description: Whole seconds., schema: { type: string, pattern: '^[1-9]\d*$' } }
 
   schemas:
@@ -144,6 +197,8 @@ components:
       headers:
         Cache-Control: { $ref: "#/components/headers/NoStore" }
       content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
+    TooLarge:
+      description: A body over 10 MB. This is API Gateway's own reply, which a stack cannot change.
     TooManyRequests:
       description: Refused for now. WAF cannot name the problem media type, so its 429 is application/json.
       headers:

@@ -8,12 +8,12 @@ import { createRateLimiter, livePolicy } from '../../src/index.js';
 import { dynamoStore } from '../../src/store/dynamodb/index.js';
 
 const { LIMITER_TABLE_NAME = '', LIMITER_SECRET_ARN = '', POWERTOOLS_SERVICE_NAME = '' } = process.env;
-const { address, ...options } = JSON.parse(process.env.AUTHORIZER_SETTINGS ?? '{}');
+const { address, attributes, ...options } = JSON.parse(process.env.AUTHORIZER_SETTINGS ?? '{}');
 const logger = new Logger();
 
 const limiter = createRateLimiter({
   ...options,
-  store: dynamoStore({ tableName: LIMITER_TABLE_NAME }),
+  store: dynamoStore({ tableName: LIMITER_TABLE_NAME, attributes }),
   secret: storedSecret({ secretId: LIMITER_SECRET_ARN }),
   policy: livePolicy(),
   onEvent: powertoolsEvents({ logger, service: POWERTOOLS_SERVICE_NAME }),

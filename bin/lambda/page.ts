@@ -5,6 +5,6 @@ import type { HttpResponse } from '../../src/http/response.js';
 /** Filled in by the bundler. */
 declare const PAGE_ASSETS: PageAssets;
 
-const page = renderPage(PAGE_ASSETS, toSettings(JSON.parse(process.env.API_SETTINGS ?? '{}')).captcha);
+const page = renderPage(PAGE_ASSETS, toSettings(JSON.parse(process.env.API_SETTINGS ?? '{}')));
 
 export const handler = async (): Promise<HttpResponse> => page;

@@ -1,5 +1,5 @@
 import type { CreateTableCommandInput, DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import { DeleteCommand, DynamoDBDocumentClient, GetCommand, PutCommand, UpdateCommand } from '@aws-sdk/lib-dynamodb';
+import { DeleteCommand, DynamoDBDocumentClient, GetCommand, UpdateCommand } from '@aws-sdk/lib-dynamodb';
 import { normalizeResource } from '../../identity/resource.js';
 import { isNamed } from '../../store/dynamodb/failures.js';
 import { hashPassword } from './passwords.js';
@@ -12,12 +12,26 @@ export interface Account {
   readonly username: string;
   readonly passwordHash: string;
   readonly disabled: boolean;
+  readonly email?: string;
+}
+
+/** One plain address, with nothing that a mail header would read as a name, a second address or a new line. */
+export function isMailAddress(text: string): boolean {
+  return text.length <= 254 && /^[\w.!#$%&'*+/=?^`{|}~-]+@[a-z\d-]+(\.[a-z\d-]+)+$/i.test(text);
+}
+
+export function mailAddressOf({ username, email = username }: Account): string | undefined {
+  return isMailAddress(email) ? email : undefined;
 }
 
 /** Each change says whether it happened: `add` is false for a name that is taken, the others for one that is not. */
 export interface Accounts {
   find(username: string, signal?: AbortSignal): Promise<Account | undefined>;
-  add(username: string, password: string, options?: { readonly replace?: boolean }): Promise<boolean>;
+  add(
+    username: string,
+    password: string,
+    options?: { readonly replace?: boolean; readonly email?: string },
+  ): Promise<boolean>;
   disable(username: string): Promise<boolean>;
   enable(username: string): Promise<boolean>;
   remove(username: string): Promise<boolean>;
@@ -48,11 +62,24 @@ export function accountsTable(TableName: string, client: DynamoDBClient): Accoun
       const command = new GetCommand({ TableName, Key: keyOf(username), ConsistentRead: true });
       return (await documents.send(command, { abortSignal })).Item as Account | undefined;
     },
-    async add(username, password, { replace } = {}) {
-      const passwordHash = await hashPassword(password);
-      const Item = { ...keyOf(username), version: FORMAT_VERSION, passwordHash, disabled: false };
-      const ConditionExpression = replace ? undefined : `attribute_not_exists(${ACCOUNT_KEY})`;
-      return happened(documents.send(new PutCommand({ TableName, Item, ConditionExpression })));
+    async add(username, password, { replace, email } = {}) {
+      const values = {
+        version: FORMAT_VERSION,
+        passwordHash: await hashPassword(password),
+        disabled: false,
+        ...(email && { email }),
+      };
+      // An update, so that a new password keeps the address.
+      const command = new UpdateCommand({
+        TableName,
+        Key: keyOf(username),
+        UpdateExpression: `SET ${Object.keys(values).map((name) => `${name} = :${name}`)}`,
+        ExpressionAttributeValues: Object.fromEntries(
+          Object.entries(values).map(([name, value]) => [`:${name}`, value]),
+        ),
+        ConditionExpression: replace ? undefined : `attribute_not_exists(${ACCOUNT_KEY})`,
+      });
+      return happened(documents.send(command));
     },
     disable: (username) => setDisabled(username, true),
     enable: (username) => setDisabled(username, false),

@@ -5,7 +5,6 @@ export const GATEWAY_RESPONSES = {
   THROTTLED: refusalProblem({ reason: 'rate', retryAfterSeconds: 1 }),
   QUOTA_EXCEEDED: refusalProblem({ reason: 'rate', retryAfterSeconds: 3600 }),
   INVALID_API_KEY: problem(403, "Send your service's API key in the x-api-key header."),
-  REQUEST_TOO_LARGE: problem(400, 'The body is too large; send at most 16 kB.'),
   // The gateway's name for a route that does not exist.
   MISSING_AUTHENTICATION_TOKEN: problem(404, 'There is no such route.'),
   DEFAULT_5XX: problem(503, 'The service is unavailable for the moment.', {}, { 'Retry-After': '5' }),

@@ -4,8 +4,9 @@ import httpSecurityHeaders from '@middy/http-security-headers';
 import type { APIGatewayProxyEvent } from 'aws-lambda';
 import { refusalProblem } from '../../http/problem.js';
 import type { HttpResponse } from '../../http/response.js';
-import type { Limits } from '../../middy/index.js';
-import { createRateLimiter } from '../../rate/rate-limiter.js';
+import { rateLimitGuard } from '../../middy/index.js';
+import type { Middleware } from '../../middy/types.js';
+import { createRateLimiter, type RateLimiter } from '../../rate/rate-limiter.js';
 import type { NamedQuota, Route } from './routes.js';
 import type { Runtime } from './runtime.js';
 
@@ -41,11 +42,16 @@ export function apiHandler<Event>(
   });
 }
 
-/** A route's exact limits, as the route table declares them. */
-export function limitsOf({ quota, services = {} }: Route, { limiterOptions }: Runtime): Limits {
-  const limiter = (options: NamedQuota): Limits => createRateLimiter({ ...limiterOptions, ...options });
-  return {
-    callers: Object.fromEntries(Object.entries(services).map(([name, options]) => [name, limiter(options)])),
-    default: quota ? limiter(quota) : [],
-  };
+/** Enforces a route's exact limits, as the route table declares them. */
+export function limitGuard<Event>(
+  { quota, services = {} }: Route,
+  { limiterOptions, settings }: Runtime,
+  key?: (event: Event) => string | undefined,
+): Middleware<unknown> {
+  const limiter = (options: NamedQuota): RateLimiter => createRateLimiter({ ...limiterOptions, ...options });
+  const callers = Object.fromEntries(Object.entries(services).map(([name, options]) => [name, limiter(options)]));
+  return rateLimitGuard(
+    { callers, default: quota ? limiter(quota) : [] },
+    { key, address: settings.address },
+  ) as Middleware<unknown>;
 }

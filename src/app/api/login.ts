@@ -1,16 +1,24 @@
 import type { APIGatewayProxyEvent } from 'aws-lambda';
+import * as v from 'valibot';
 import { problem } from '../../http/problem.js';
 import type { HttpResponse } from '../../http/response.js';
-import { type CaptchaVerifier, createLockout, normalizeResource, type Settlement } from '../../index.js';
-import { byStatus, lockoutGuard, rateLimitGuard } from '../../middy/index.js';
+import { type CaptchaVerifier, createLockout, type Settlement } from '../../index.js';
+import { byStatus, lockoutGuard } from '../../middy/index.js';
 import type { CheckCredentials } from './credentials.js';
-import { type ApiHandler, apiHandler, json, limitsOf, unavailable } from './http.js';
-import { type LoginBody, parseLoginBody } from './login-body.js';
-import { LOCKOUT_NAME, loginRules, routeTable } from './routes.js';
+import { type ApiHandler, apiHandler, json, limitGuard, unavailable } from './http.js';
+import { boundedText, parseBody, username } from './json-body.js';
+import { MAX_PASSWORD_LENGTH } from './passwords.js';
+import { loginLockout, routeTable } from './routes.js';
 import type { Runtime } from './runtime.js';
 import { issueSession, SESSION_SECONDS } from './sessions.js';
 
-type LoginEvent = APIGatewayProxyEvent & { login: LoginBody };
+type LoginEvent = APIGatewayProxyEvent & { login: { username: string; password: string; captcha?: string } };
+
+const LOGIN_FIELDS = {
+  username,
+  password: boundedText('password', MAX_PASSWORD_LENGTH),
+  captcha: v.optional(v.string('The captcha must be a string.')),
+};
 
 export function loginHandler(
   runtime: Runtime,
@@ -18,11 +26,11 @@ export function loginHandler(
   verifier?: CaptchaVerifier,
 ): ApiHandler<LoginEvent> {
   const { settings, limiterOptions } = runtime;
-  const rules = loginRules(settings);
-  const lockout = createLockout({ ...limiterOptions, name: LOCKOUT_NAME, rules, trustDevices: true });
+  const lockout = createLockout({ ...limiterOptions, ...loginLockout(settings) });
   const guard = lockoutGuard<LoginEvent>(lockout, {
     resource: ({ login }) => login.username,
     outcome: byStatus({ success: [200], ignored: [403, 503] }),
+    address: settings.address,
     captcha: verifier && { verifier, answer: ({ login }) => login.captcha, always: settings.captcha?.always },
   });
 
@@ -30,10 +38,10 @@ export function loginHandler(
     // Without the secret no session can be signed, so no password is tested. The limiter has logged the cause.
     const secret = await runtime.secret().catch(() => undefined);
     if (secret === undefined) return unavailable();
-    const username = normalizeResource(event.login.username);
-    switch (await checkCredentials(username, event.login.password)) {
+    const { username: name, password } = event.login;
+    switch (await checkCredentials(name, password)) {
       case 'valid':
-        return json({ token: await issueSession(secret, username, runtime.now()), expiresIn: SESSION_SECONDS });
+        return json({ token: await issueSession(secret, name, runtime.now()), expiresIn: SESSION_SECONDS });
       case 'disabled':
         return problem(403, 'This account is disabled.');
       case 'unavailable':
@@ -44,9 +52,9 @@ export function loginHandler(
   }
 
   return apiHandler(runtime, signIn)
-    .use(rateLimitGuard(limitsOf(routeTable(settings).login, runtime)))
+    .use(limitGuard(routeTable(settings).login, runtime))
     .before(({ event }) => {
-      event.login = parseLoginBody(event);
+      event.login = parseBody(event, LOGIN_FIELDS, 'a username and a password');
     })
     .use(guard);
 }

@@ -2,8 +2,7 @@ import type { APIGatewayProxyEvent } from 'aws-lambda';
 import { headerValues } from '../../http/event.js';
 import { problem } from '../../http/problem.js';
 import type { HttpResponse } from '../../http/response.js';
-import { rateLimitGuard } from '../../middy/index.js';
-import { type ApiHandler, apiHandler, json, limitsOf } from './http.js';
+import { type ApiHandler, apiHandler, json, limitGuard } from './http.js';
 import { routeTable } from './routes.js';
 import type { Runtime } from './runtime.js';
 import { verifySession } from './sessions.js';
@@ -23,7 +22,7 @@ export function meHandler(runtime: Runtime): ApiHandler<SessionEvent> {
       const token = bearerToken(event);
       event.username = token && (await verifySession(await runtime.secret(), token, runtime.now()));
     })
-    .use(rateLimitGuard(limitsOf(routeTable(runtime.settings).me, runtime), { key: (e: SessionEvent) => e.username }));
+    .use(limitGuard(routeTable(runtime.settings).me, runtime, (event: SessionEvent) => event.username));
 }
 
 function bearerToken(event: APIGatewayProxyEvent): string | undefined {

@@ -3,7 +3,7 @@ import type { RuleSet } from '../../lockout/rules.js';
 import { type QuotaOptions, toQuota } from '../../rate/quota.js';
 import type { Settings } from './settings.js';
 
-export type HandlerName = 'page' | 'login' | 'me' | 'whoami';
+export type HandlerName = 'page' | 'login' | 'me' | 'whoami' | 'unlockLink' | 'unlock';
 
 export interface Throttle {
   readonly rateLimit: number;
@@ -31,7 +31,29 @@ export const LOCKOUT_NAME = 'login';
 export const STAGE_NAME = 'prod';
 export const STAGE_THROTTLE: Throttle = { rateLimit: 200, burstLimit: 400 };
 
-export function routeTable(settings: Settings): Readonly<Record<HandlerName, Route>> {
+/** For one account. */
+export const MAIL_QUOTA: NamedQuota = { name: 'unlock-mails', limit: 3, window: '1h' };
+
+/** Served only with the setting `mailFrom`. */
+export const MAIL_ROUTES: Readonly<Record<'unlockLink' | 'unlock', Route>> = {
+  unlockLink: {
+    method: 'POST',
+    path: '/unlock-link',
+    throttle: { rateLimit: 10, burstLimit: 20 },
+    quota: { name: 'unlock-link-requests', limit: 10, window: '1h' },
+  },
+  unlock: {
+    method: 'POST',
+    path: '/unlock',
+    throttle: { rateLimit: 10, burstLimit: 20 },
+    quota: { name: 'unlock-requests', limit: 60, window: '1m' },
+  },
+};
+
+export type RouteTable = Readonly<Record<Exclude<HandlerName, keyof typeof MAIL_ROUTES>, Route>> &
+  Partial<typeof MAIL_ROUTES>;
+
+export function routeTable(settings: Settings): RouteTable {
   const services = Object.entries(settings.services);
   const unnamedService = { name: 'service-default', limit: 60, window: '1m' };
   return {
@@ -52,10 +74,11 @@ export function routeTable(settings: Settings): Readonly<Record<HandlerName, Rou
     whoami: {
       method: 'GET',
       path: '/internal/whoami',
-      throttle: throttleAbove([unnamedService, ...Object.values(settings.services)]),
+      throttle: throttleAbove([unnamedService, ...Object.values(settings.services)], settings),
       quota: unnamedService,
       services: Object.fromEntries(services.map(([name, quota]) => [name, { ...quota, name: `service-${name}` }])),
     },
+    ...(settings.mailFrom && MAIL_ROUTES),
   };
 }
 
@@ -67,8 +90,9 @@ export function perSecond(quota: QuotaOptions): number {
 const MAX_BURST = 1250;
 
 /** Twice the quotas' pace, so that the exact limit speaks first and the gateway only stops a runaway. */
-export function throttleAbove(quotas: readonly QuotaOptions[]): Throttle {
-  const rateLimit = quotas.reduce((sum, quota) => sum + Math.max(5, Math.ceil(2 * perSecond(quota))), 0);
+export function throttleAbove(quotas: readonly QuotaOptions[], { accountRate }: Settings): Throttle {
+  const wanted = quotas.reduce((sum, quota) => sum + Math.max(5, Math.ceil(2 * perSecond(quota))), 0);
+  const rateLimit = Math.min(wanted, accountRate);
   return { rateLimit, burstLimit: Math.min(2 * rateLimit, MAX_BURST) };
 }
 
@@ -80,11 +104,16 @@ export function loginRules({ maxFailures, window, lockFor, accountRule }: Settin
   };
 }
 
+export function loginLockout(settings: Settings): { name: string; rules: RuleSet; trustDevices: true } {
+  return { name: LOCKOUT_NAME, rules: loginRules(settings), trustDevices: true };
+}
+
 /** Every limiter as coded, which is what the CLI checks a policy against. */
 export function describeLimiters(settings: Settings): Record<string, object> {
   const quotas = Object.values(routeTable(settings)).flatMap(({ quota, services = {} }) =>
     quota ? [quota, ...Object.values(services)] : [],
   );
+  if (settings.mailFrom) quotas.push(MAIL_QUOTA);
   return {
     [LOCKOUT_NAME]: { rules: loginRules(settings), hasCaptcha: settings.captcha !== undefined },
     ...Object.fromEntries(quotas.map(({ name, ...quota }) => [name, quota])),

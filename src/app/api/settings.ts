@@ -13,6 +13,7 @@ import {
   text,
   wholeNumber,
 } from '../../base/validate.js';
+import { type AddressSetting, checkAddressSource } from '../../http/client-address.js';
 import { type Mode, ruleFields } from '../../lockout/rules.js';
 import { type QuotaOptions, quotaFields } from '../../rate/quota.js';
 
@@ -39,6 +40,13 @@ export interface Settings {
   readonly captcha?: CaptchaSettings;
   readonly corsOrigin?: string;
   readonly alarmEmail?: string;
+  /** API Gateway's quota for the account, in requests a second. */
+  readonly accountRate: number;
+  readonly address?: AddressSetting;
+  /** Turns on unlock links, sent through SES from this address. */
+  readonly mailFrom?: string;
+  /** Where those links lead. Default: the API's own page. */
+  readonly pageUrl?: string;
 }
 
 const DEFAULTS: Omit<Settings, 'accountRule'> = {
@@ -48,6 +56,8 @@ const DEFAULTS: Omit<Settings, 'accountRule'> = {
   services: { billing: { limit: 1200, window: '1m', lease: 10 }, reports: { limit: 60, window: '1m' } },
   wafLimit: 2000,
   storeTimeoutMs: 500,
+  // The default quota in the smaller regions, so it deploys in all.
+  accountRate: 2500,
 };
 
 function matching(pattern: RegExp, remedy: string): Schema<string> {
@@ -92,15 +102,29 @@ const settingFields = {
   ),
   corsOrigin: v.optional(matching(/^https?:\/\/[\w.-]+(:\d+)?$/, "give one origin, such as 'https://app.example.com'")),
   alarmEmail: v.optional(matching(/^\S+@\S+$/, 'give an email address')),
+  accountRate: wholeNumber(200, 1_000_000),
+  address: v.optional(v.unknown()),
+  mailFrom: v.optional(
+    matching(/^[^\s@<>]+@[\w.-]+$/, "give an address that SES has verified, such as 'login@example.com'"),
+  ),
+  pageUrl: v.optional(
+    matching(/^https?:\/\/[^\s#]+$/, "give the sign-in page's URL, such as 'https://login.example.com/'"),
+  ),
 };
 
 export const SETTING_NAMES: readonly string[] = Object.keys(settingFields);
 
 export function toSettings(given: Readonly<Record<string, unknown>> = {}): Settings {
-  const { accountRule, captcha } = check(fields(settingFields), { ...DEFAULTS, ...given }, 'INVALID_OPTIONS');
+  const { accountRule, captcha, mailFrom, address } = check(
+    fields(settingFields),
+    { ...DEFAULTS, ...given },
+    'INVALID_OPTIONS',
+  );
+  checkAddressSource(address);
   if (accountRule === 'challenge' && !captcha) {
     throw new LimiterError('INVALID_OPTIONS', "accountRule is 'challenge' with no CAPTCHA to solve; set captcha too.");
   }
-  // Enforcing is never a default: it would let anyone lock out the owner's new devices.
-  return { ...DEFAULTS, ...given, accountRule: accountRule ?? (captcha ? 'challenge' : 'shadow') };
+  // Enforcing is the default only where the owner has a way back in.
+  const byDefault = captcha ? 'challenge' : mailFrom ? 'enforce' : 'shadow';
+  return { ...DEFAULTS, ...given, accountRule: accountRule ?? byDefault };
 }

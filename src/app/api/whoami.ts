@@ -1,6 +1,5 @@
 import type { APIGatewayProxyEvent } from 'aws-lambda';
-import { rateLimitGuard } from '../../middy/index.js';
-import { type ApiHandler, apiHandler, json, limitsOf } from './http.js';
+import { type ApiHandler, apiHandler, json, limitGuard } from './http.js';
 import { routeTable } from './routes.js';
 import type { Runtime } from './runtime.js';
 
@@ -12,6 +11,6 @@ export function whoamiHandler(runtime: Runtime, keyIdByService: Readonly<Record<
     return keyId ? (serviceByKeyId.get(keyId) ?? `key:${keyId}`) : undefined;
   };
   return apiHandler(runtime, async (event: APIGatewayProxyEvent) => json({ service: serviceOf(event) })).use(
-    rateLimitGuard(limitsOf(routeTable(runtime.settings).whoami, runtime), { key: serviceOf }),
+    limitGuard(routeTable(runtime.settings).whoami, runtime, serviceOf),
   );
 }

@@ -1,4 +1,4 @@
-// The two AWS services that the handlers call, on loopback.
+// The AWS services that the handlers call, on loopback.
 import { createServer } from 'node:http';
 import { setTimeout } from 'node:timers/promises';
 import {
@@ -8,6 +8,7 @@ import {
   type DynamoDBClient,
 } from '@aws-sdk/client-dynamodb';
 import dynalite from 'dynalite';
+import type { Mail } from '../api/mail.js';
 import { LOCAL_ACCOUNT } from './local-run.js';
 import { type Listening, listen, readBody } from './loopback.js';
 
@@ -44,6 +45,21 @@ export function startSecretsManager(secrets: Readonly<Record<string, string>>): 
     const SecretString = byId.get(secretId);
     response.writeHead(SecretString ? 200 : 400, { 'Content-Type': 'application/x-amz-json-1.1' });
     response.end(JSON.stringify(SecretString ? { SecretString } : { __type: 'ResourceNotFoundException' }));
+  });
+  return listen(server);
+}
+
+/** Answers SendEmail of SES v2, and hands each mail to `onMail` in place of delivering it. */
+export function startSes(onMail: (mail: Mail) => void): Promise<Listening> {
+  const server = createServer(async (request, response) => {
+    try {
+      const { Destination, Content } = JSON.parse((await readBody(request)) ?? '');
+      const { Subject, Body } = Content.Simple;
+      onMail({ to: Destination.ToAddresses.join(', '), subject: Subject.Data, text: Body.Text.Data });
+      response.writeHead(200, { 'Content-Type': 'application/json' }).end('{"MessageId":"local"}');
+    } catch {
+      response.writeHead(400, { 'x-amzn-ErrorType': 'BadRequestException' }).end('{}');
+    }
   });
   return listen(server);
 }

@@ -23,7 +23,7 @@ export async function listen(server: Server, port: number = 0): Promise<Listenin
 }
 
 /** Nothing for a body over `maxBytes`, which is still read to its end so that the client can hear the reply. */
-export async function readBody(request: IncomingMessage, maxBytes: number = 10_000_000): Promise<string | undefined> {
+export async function readBody(request: IncomingMessage, maxBytes: number = 10_485_760): Promise<string | undefined> {
   const chunks: Buffer[] = [];
   let bytes = 0;
   for await (const chunk of request) {

@@ -5,10 +5,11 @@ import { join } from 'node:path';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { tableDefinition } from '../../store/dynamodb/index.js';
 import { accountsTable, accountsTableDefinition } from '../api/accounts.js';
+import type { Mail } from '../api/mail.js';
 import { describeLimiters, type HandlerName, routeTable } from '../api/routes.js';
 import { toSettings } from '../api/settings.js';
 import { bundleHandler } from '../build/bundle.js';
-import { createTable, OFFLINE_ENVIRONMENT, startDynamo, startSecretsManager } from './aws.js';
+import { createTable, OFFLINE_ENVIRONMENT, startDynamo, startSecretsManager, startSes } from './aws.js';
 import { createGateway, localApiKey } from './gateway.js';
 import { LOCAL_ACCOUNT, type LocalRun } from './local-run.js';
 import { LOOPBACK, listen } from './loopback.js';
@@ -22,6 +23,7 @@ export interface LocalStackOptions extends Pick<ReplicaOptions, 'log' | 'onOutpu
   readonly port: number;
   readonly replicas: number;
   readonly settings?: Readonly<Record<string, unknown>>;
+  readonly onMail?: (mail: Mail) => void;
   /** More secrets for the local Secrets Manager, by id. */
   readonly secrets?: Readonly<Record<string, string>>;
 }
@@ -66,6 +68,15 @@ async function start(
   onStop(() => rmSync(directory, { recursive: true, force: true }));
   const bundle = (name: HandlerName | 'replica'): string => bundleHandler(name, join(directory, name));
 
+  await seed(dynamo.url);
+  const ses = await startSes(options.onMail ?? (() => {}));
+  onStop(ses.close);
+
+  // The gateway listens first, because the replicas have to be told its address for the links that they mail.
+  const invoke: Replicas['invoke'] = (...args) => replicas.invoke(...args);
+  const gateway = await listen(createGateway({ routes, replicas: { invoke }, log: options.log }), options.port);
+  onStop(gateway.close);
+
   const replicas = new Replicas({
     ...options,
     count: options.replicas,
@@ -76,6 +87,8 @@ async function start(
       AWS_CONFIG_FILE: join(directory, 'none'),
       AWS_ENDPOINT_URL_DYNAMODB: dynamo.url,
       AWS_ENDPOINT_URL_SECRETS_MANAGER: secrets.url,
+      AWS_ENDPOINT_URL_SESV2: ses.url,
+      PAGE_URL: settings.pageUrl ?? `${gateway.url}/`,
       POWERTOOLS_SERVICE_NAME: 'local',
       API_SETTINGS: JSON.stringify(settings),
       API_HOSTNAME: LOOPBACK,
@@ -86,11 +99,7 @@ async function start(
     },
   });
   onStop(() => replicas.stop());
-  await seed(dynamo.url);
   await replicas.ready();
-
-  const gateway = await listen(createGateway({ routes, replicas, log: options.log }), options.port);
-  onStop(gateway.close);
   return {
     replicas,
     apiKeys: Object.values(keyIds),

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { HttpResponse } from '../../http/response.js';
-import type { CaptchaSettings } from '../api/settings.js';
+import type { Settings } from '../api/settings.js';
 
 export interface PageAssets {
   readonly html: string;
@@ -23,7 +23,7 @@ const WIDGETS = {
 } as const;
 
 /** One document with everything inline, so that it has no asset URL for a stage prefix to break. */
-export function renderPage({ html, css, script }: PageAssets, captcha?: CaptchaSettings): HttpResponse {
+export function renderPage({ html, css, script }: PageAssets, { captcha, mailFrom }: Settings): HttpResponse {
   const widget = captcha && { ...WIDGETS[captcha.provider], siteKey: captcha.siteKey, always: captcha.always };
   const vendor = widget ? ` ${widget.sources}` : '';
   const hash = (source: string): string => `'sha256-${createHash('sha256').update(source).digest('base64')}'`;
@@ -40,7 +40,7 @@ export function renderPage({ html, css, script }: PageAssets, captcha?: CaptchaS
   ];
   const inserts = [
     `<style>${css}</style>`,
-    `<script type="application/json" id="widget">${JSON.stringify(widget ?? null).replaceAll('<', '\\u003c')}</script>`,
+    `<script type="application/json" id="settings">${JSON.stringify({ widget, hasMail: !!mailFrom }).replaceAll('<', '\\u003c')}</script>`,
     `<script type="module">${script}</script>`,
   ];
   return {

@@ -1,11 +1,4 @@
-import { byId } from './dom.js';
-
-interface WidgetSettings {
-  readonly script: string;
-  readonly global: string;
-  readonly siteKey: string;
-  readonly always?: boolean;
-}
+import { byId, say, settings } from './dom.js';
 
 /** The part of the browser API that Turnstile and reCAPTCHA share. */
 interface Vendor {
@@ -13,33 +6,47 @@ interface Vendor {
   reset(widgetId: unknown): void;
 }
 
-export const widget: WidgetSettings | null = JSON.parse(byId('widget').textContent ?? 'null');
+const FULL_WIDGET_PX = 304;
+const LOAD_TIMEOUT_MS = 10_000;
 
+const { widget } = settings;
 const container = byId('captcha');
 let reset: (() => void) | undefined;
 let answer: string | undefined;
 
 /** Loads the vendor's script on first use, so that a visitor who is never challenged never meets the vendor. */
-export function showCaptcha(onLoadError: () => void): void {
+export function showCaptcha(): void {
   if (!widget || !container.hidden) return;
   container.hidden = false;
+  const onLoadFailed = (): void => {
+    clearTimeout(timer);
+    container.hidden = true;
+    say('The security check did not load. Check your connection and any ad blocker, then sign in again.');
+  };
+  const timer = setTimeout(onLoadFailed, LOAD_TIMEOUT_MS);
+
   const onCaptchaReady = (): void => {
+    clearTimeout(timer);
+    container.hidden = false;
+    // A script that had hung may arrive after its replacement.
+    if (reset) return;
     const vendor: Vendor = Reflect.get(window, widget.global);
     const setAnswer = (token?: string): void => {
       answer = token;
     };
-    const options = { sitekey: widget.siteKey, callback: setAnswer, 'expired-callback': () => setAnswer() };
-    const id = vendor.render(container, options);
+    const id = vendor.render(container, {
+      sitekey: widget.siteKey,
+      size: container.clientWidth < FULL_WIDGET_PX ? 'compact' : 'normal',
+      theme: matchMedia('(prefers-color-scheme: dark)').matches ? 'dark' : 'light',
+      callback: setAnswer,
+      'expired-callback': () => setAnswer(),
+      'error-callback': () => say('The security check ran into a problem. Reload the page and try again.'),
+    });
     reset = () => vendor.reset(id);
   };
   Object.assign(window, { onCaptchaReady });
-  const script = document.createElement('script');
-  script.src = `${widget.script}?render=explicit&onload=onCaptchaReady`;
-  script.onerror = () => {
-    container.hidden = true;
-    onLoadError();
-  };
-  document.head.append(script);
+  const src = `${widget.script}?render=explicit&onload=onCaptchaReady`;
+  document.head.append(Object.assign(document.createElement('script'), { src, onerror: onLoadFailed }));
 }
 
 /** An answer is good for one attempt, so taking it resets the widget. */

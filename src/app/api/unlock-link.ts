@@ -1,0 +1,71 @@
+import type { APIGatewayProxyEvent } from 'aws-lambda';
+import { printable } from '../../base/text.js';
+import { at } from '../../http/event.js';
+import type { HttpResponse } from '../../http/response.js';
+import { createLockout, createRateLimiter } from '../../index.js';
+import { type Accounts, mailAddressOf } from './accounts.js';
+import { type ApiHandler, apiHandler, json, limitGuard } from './http.js';
+import { parseBody, username } from './json-body.js';
+import { sealLink } from './links.js';
+import type { Mail, SendMail } from './mail.js';
+import { loginLockout, MAIL_QUOTA, MAIL_ROUTES } from './routes.js';
+import type { Runtime } from './runtime.js';
+
+/** Every reply takes this long, so its timing does not say whether there was a mail to send. */
+const REPLY_AFTER_MS = 1500;
+
+export interface UnlockLinkParts {
+  readonly accounts: Pick<Accounts, 'find'>;
+  readonly sendMail: SendMail;
+  /** Never from the request, whose Host header the client chooses. */
+  readonly pageUrl: string;
+}
+
+export function unlockLinkHandler(runtime: Runtime, { accounts, sendMail, pageUrl }: UnlockLinkParts): ApiHandler {
+  const { settings, limiterOptions, logger } = runtime;
+  const lockout = createLockout({ ...limiterOptions, ...loginLockout(settings) });
+  // From memory, each instance would send three mails of its own.
+  const mails = createRateLimiter({ ...limiterOptions, ...MAIL_QUOTA, onStoreError: 'deny' });
+
+  async function mailLink(name: string): Promise<void> {
+    const [account, secret] = await Promise.all([accounts.find(name), runtime.secret()]);
+    const to = account && !account.disabled && mailAddressOf(account);
+    if (!to || !(await mails.take(name)).allowed) return;
+    const token = await sealLink(secret, await lockout.trust({ resource: name }), runtime.now());
+    await sendMail(linkMail(to, name, `${pageUrl}#unlock=${token}`)).catch(async (error: unknown) => {
+      // SES answered, so no mail went, and the owner keeps this one of the three.
+      if (at(error, '$metadata', 'httpStatusCode')) await mails.adjust(name, -1);
+      throw error;
+    });
+  }
+
+  async function answer(event: APIGatewayProxyEvent): Promise<HttpResponse> {
+    const body = parseBody(event, { username }, 'a username');
+    const waited = new Promise((resolve) => setTimeout(resolve, REPLY_AFTER_MS));
+    let isDone = false;
+    mailLink(body.username)
+      // Only the error's name, because SES quotes the address in its messages.
+      .catch((error: unknown) =>
+        logger.error('The unlock link was not sent', { cause: at(error, 'code') ?? at(error, 'name') }),
+      )
+      .finally(() => {
+        isDone = true;
+      });
+    await waited;
+    if (!isDone) logger.warn('The unlock link was still being sent when the reply was due, and may be late or lost');
+    return { ...json({ detail: 'If that account has an email address, a link is on its way.' }), statusCode: 202 };
+  }
+
+  return apiHandler(runtime, answer).use(limitGuard(MAIL_ROUTES.unlockLink, runtime));
+}
+
+function linkMail(to: string, name: string, link: string): Mail {
+  const lines = [
+    `Someone asked for a way to sign in to the account "${printable(name)}".`,
+    'Open this link within an hour, in the browser where you want to sign in:',
+    link,
+    'That browser can then sign in while the account is locked. You still need your password.',
+    'If you did not ask for this, someone may be guessing your password. Do not pass the link on.',
+  ];
+  return { to, subject: 'Your link to sign in', text: `${lines.join('\n\n')}\n` };
+}
