@@ -1,17 +1,23 @@
-import { Names, Stack } from 'aws-cdk-lib';
+import { CfnResource, Fn, Names, Stack } from 'aws-cdk-lib';
 import type { Stage } from 'aws-cdk-lib/aws-apigateway';
 import { Metric, type MetricOptions } from 'aws-cdk-lib/aws-cloudwatch';
 import { CfnWebACL, CfnWebACLAssociation } from 'aws-cdk-lib/aws-wafv2';
 import { Construct } from 'constructs';
 import * as v from 'valibot';
 import { isDuration, toMs } from '../src/base/duration.js';
+import { LimiterError } from '../src/base/errors.js';
 import { check, fields, must, text, wholeNumber } from '../src/base/validate.js';
 import { refusalProblem } from '../src/http/problem.js';
 import { corsHeaders } from './problem-response.js';
 
 export interface EdgeRateLimitProps {
-  /** A REST API's stage. WAF does not attach to HTTP APIs, and a stage takes only one web ACL. */
-  readonly stage: Stage;
+  /** A REST API's stage. WAF does not attach to HTTP APIs. Leave it out if `webAcl` is already attached. */
+  readonly stage?: Stage;
+  /**
+   * A web ACL of your own, since a stage takes only one. The rules go after those that it has.
+   * @default a new one
+   */
+  readonly webAcl?: CfnWebACL;
   /**
    * Requests from one address in a window, to any path. At least 10.
    * @default 2000
@@ -32,10 +38,12 @@ export interface EdgeRateLimitProps {
 }
 
 const BODY_KEY = 'TooManyRequests';
+const MAX_RATE_RULES = 10;
 
 const wafLimit = wholeNumber(10, 2_000_000_000);
 const propsSchema = fields({
-  stage: must(Construct.isConstruct, "give a REST API's deploymentStage"),
+  stage: v.optional(must(Construct.isConstruct, "give a REST API's deploymentStage")),
+  webAcl: v.optional(must(CfnResource.isCfnResource, 'give a CfnWebACL that this app defines')),
   limit: v.optional(wafLimit),
   window: v.optional(
     must(
@@ -44,20 +52,36 @@ const propsSchema = fields({
     ),
   ),
   paths: v.optional(
-    v.record(v.pipe(v.string(), v.regex(/^\/[^{}]+$/, "give a literal path, such as '/login'")), wafLimit),
+    v.record(
+      v.pipe(
+        v.string(),
+        v.regex(/^\/[^{}]+$/, "give a literal path, such as '/login'"),
+        v.maxBytes(200, 'WAF matches at most 200 characters, so give a shorter part of the path'),
+      ),
+      wafLimit,
+    ),
   ),
   corsOrigin: v.optional(text("give an origin, such as 'https://app.example.com'")),
 });
 
-/** WAF per-address rate rules: approximate and late, but they stop a flood before it costs an invocation. */
+/**
+ * WAF per-address rate rules: approximate and late, but they stop a flood before it costs an invocation.
+ *
+ * @example
+ * new EdgeRateLimit(stack, 'Edge', { stage: api.deploymentStage, paths: { '/login': 300 } });
+ */
 export class EdgeRateLimit extends Construct {
   readonly webAcl: CfnWebACL;
-  readonly #name: string;
+  /** Whose blocks the metric counts. */
+  readonly #metricRule: string;
 
   constructor(scope: Construct, id: string, props: EdgeRateLimitProps) {
     super(scope, id);
     check(propsSchema, props, 'INVALID_OPTIONS');
     const { stage, limit = 2000, window = '1m', paths = {}, corsOrigin } = props;
+    if (!stage && !props.webAcl) {
+      throw new LimiterError('INVALID_OPTIONS', "stage is missing; give a REST API's deploymentStage, or a webAcl.");
+    }
     const windowSeconds = toMs(window) / 1000;
     const problem = refusalProblem({ reason: 'rate', retryAfterSeconds: windowSeconds });
     // WAF's reply replaces the gateway's, so it needs headers of its own. It refuses to be given a Content-Type.
@@ -73,34 +97,64 @@ export class EdgeRateLimit extends Construct {
       { name: 'AllPaths', rate: { limit } },
     ];
 
-    this.#name = Names.uniqueResourceName(this, { maxLength: 128 });
-    this.webAcl = new CfnWebACL(this, 'WebAcl', {
-      name: this.#name,
-      scope: 'REGIONAL',
-      defaultAction: { allow: {} },
-      visibilityConfig: visibility(this.#name),
-      customResponseBodies: { [BODY_KEY]: { contentType: 'APPLICATION_JSON', content: problem.body } },
-      rules: rules.map(({ name, rate }, priority) => ({
+    const name = Names.uniqueResourceName(this, { maxLength: 128 });
+    this.webAcl =
+      props.webAcl ??
+      new CfnWebACL(this, 'WebAcl', {
         name,
-        priority,
-        // Not FORWARDED_IP, which reads an address that the client chooses.
-        statement: { rateBasedStatement: { ...rate, aggregateKeyType: 'IP', evaluationWindowSec: windowSeconds } },
-        action: { block: { customResponse: { responseCode: 429, customResponseBodyKey: BODY_KEY, responseHeaders } } },
+        scope: 'REGIONAL',
+        defaultAction: { allow: {} },
         visibilityConfig: visibility(name),
+      });
+    // In a shared web ACL, names have to differ from the owner's and from another EdgeRateLimit's.
+    const unique = (base: string): string =>
+      props.webAcl ? `${base.slice(0, 119)}-${this.node.addr.slice(0, 8)}` : base;
+    const bodyKey = unique(BODY_KEY);
+    this.#metricRule = props.webAcl ? unique('AllPaths') : 'ALL';
+    this.webAcl.customResponseBodies = {
+      ...this.webAcl.customResponseBodies,
+      [bodyKey]: { contentType: 'APPLICATION_JSON', content: problem.body },
+    };
+    appendRules(
+      this.webAcl,
+      rules.map((rule) => ({
+        name: unique(rule.name),
+        // Not FORWARDED_IP, which reads an address that the client chooses.
+        statement: { rateBasedStatement: { ...rule.rate, aggregateKeyType: 'IP', evaluationWindowSec: windowSeconds } },
+        action: { block: { customResponse: { responseCode: 429, customResponseBodyKey: bodyKey, responseHeaders } } },
+        visibilityConfig: visibility(unique(rule.name)),
       })),
-    });
-    new CfnWebACLAssociation(this, 'Association', { resourceArn: stage.stageArn, webAclArn: this.webAcl.attrArn });
+    );
+    if (stage)
+      new CfnWebACLAssociation(this, 'Association', { resourceArn: stage.stageArn, webAclArn: this.webAcl.attrArn });
   }
 
+  /** In a web ACL of your own, it counts only the blocks of the rule for all paths. */
   metricBlockedRequests(options?: MetricOptions): Metric {
+    // A web ACL's Ref is its name, id and scope.
+    const WebACL = this.webAcl.name ?? Fn.select(0, Fn.split('|', this.webAcl.ref));
     return new Metric({
       namespace: 'AWS/WAFV2',
       metricName: 'BlockedRequests',
-      dimensionsMap: { WebACL: this.#name, Rule: 'ALL', Region: Stack.of(this).region },
+      dimensionsMap: { WebACL, Rule: this.#metricRule, Region: Stack.of(this).region },
       statistic: 'Sum',
       ...options,
     });
   }
+}
+
+function appendRules(webAcl: CfnWebACL, added: readonly Omit<CfnWebACL.RuleProperty, 'priority'>[]): void {
+  const earlier = webAcl.rules ?? [];
+  if (!Array.isArray(earlier) || !earlier.every((rule) => 'statement' in rule)) {
+    throw new LimiterError('INVALID_OPTIONS', "webAcl's rules are computed later; give them as a plain list.");
+  }
+  const rateRules = earlier.filter(({ statement }) => 'rateBasedStatement' in statement).length + added.length;
+  if (rateRules > MAX_RATE_RULES) {
+    const problem = `the web ACL would have ${rateRules} rate rules, and WAF takes ${MAX_RATE_RULES}`;
+    throw new LimiterError('INVALID_OPTIONS', `${problem}; give fewer paths, since the site-wide limit is a rule too.`);
+  }
+  const first = Math.max(-1, ...earlier.map(({ priority }) => priority)) + 1;
+  webAcl.rules = [...earlier, ...added.map((rule, index) => ({ ...rule, priority: first + index }))];
 }
 
 // WAF sees the path with its stage or base path in front, and with whatever the client put after it.

@@ -6,23 +6,25 @@ import {
   Dashboard,
   GraphWidget,
   type IMetric,
+  LogQueryWidget,
   MathExpression,
   Metric,
   TreatMissingData,
 } from 'aws-cdk-lib/aws-cloudwatch';
 import { SnsAction } from 'aws-cdk-lib/aws-cloudwatch-actions';
 import { PolicyStatement, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
-import { Topic } from 'aws-cdk-lib/aws-sns';
+import type { ILogGroup } from 'aws-cdk-lib/aws-logs';
+import { type ITopic, Topic } from 'aws-cdk-lib/aws-sns';
 import { EmailSubscription } from 'aws-cdk-lib/aws-sns-subscriptions';
 import { Construct } from 'constructs';
 import * as v from 'valibot';
 import { METRIC_NAMESPACE, METRICS, type MetricName } from '../src/adapters/metrics.js';
 import { check, fields, must, text, wholeNumber, withMethod } from '../src/base/validate.js';
 import type { EdgeRateLimit } from './edge-rate-limit.js';
-import type { LimiterTable } from './limiter-table.js';
+import type { AnyLimiterTable } from './limiter-table.js';
 
-export interface LimiterMonitoringProps {
-  readonly table: LimiterTable;
+export interface LimiterMonitoringProps<T extends ITopic = Topic> {
+  readonly table: AnyLimiterTable;
   /**
    * The `service` given to `powertoolsEvents`.
    * @default the stack's name
@@ -32,6 +34,16 @@ export interface LimiterMonitoringProps {
   readonly api?: RestApiBase;
   /** @default no WAF alarm */
   readonly edge?: EdgeRateLimit;
+  /**
+   * A topic of your own. Its policy has to let CloudWatch publish.
+   * @default a new topic
+   */
+  readonly topic?: T;
+  /**
+   * Where your lockouts log, for the tables of the top clients and accounts.
+   * @default no such tables
+   */
+  readonly logGroups?: readonly ILogGroup[];
   /** @default the topic has no subscriber */
   readonly alarmEmail?: string;
   /**
@@ -48,27 +60,37 @@ const propsSchema = fields({
   service: v.optional(must((name) => /^[^"'\\]+$/.test(String(name)), 'give a name without quotes or backslashes')),
   api: v.optional(withMethod('metricServerError', 'give a RestApi')),
   edge: v.optional(withMethod('metricBlockedRequests', 'give an EdgeRateLimit')),
+  topic: v.optional(withMethod('addSubscription', 'give an SNS topic')),
+  logGroups: v.optional(must(Array.isArray, 'give a list of log groups')),
   alarmEmail: v.optional(text('give an email address')),
   lockoutSurge: v.optional(wholeNumber(1, 1e9)),
 });
 
-/** A dashboard, and alarms that go to an SNS topic, over the metrics of `powertoolsEvents`. */
-export class LimiterMonitoring extends Construct {
-  readonly topic: Topic;
+/**
+ * A dashboard, and alarms that go to an SNS topic, over the metrics of `powertoolsEvents`.
+ *
+ * @example
+ * new LimiterMonitoring(stack, 'Monitoring', { table, logGroups: [login.logGroup], alarmEmail: 'ops@example.com' });
+ */
+export class LimiterMonitoring<T extends ITopic = Topic> extends Construct {
+  readonly topic: T;
   readonly dashboard: Dashboard;
   readonly alarms: readonly Alarm[];
   readonly #service: string;
 
-  constructor(scope: Construct, id: string, props: LimiterMonitoringProps) {
+  constructor(scope: Construct, id: string, props: LimiterMonitoringProps<T>) {
     super(scope, id);
     check(propsSchema, props, 'INVALID_OPTIONS');
     this.#service = props.service ?? Stack.of(this).stackName;
-    this.topic = this.#createTopic(props.alarmEmail);
+    // Without the prop, T is its default, which is what is made here.
+    this.topic = props.topic ?? (this.#createTopic() as T);
+    if (props.alarmEmail) this.topic.addSubscription(new EmailSubscription(props.alarmEmail));
 
     const { table } = props.table;
     const throttles = new MathExpression({
       label: 'Table throttles',
-      expression: 'FILL(reads, 0) + FILL(writes, 0)',
+      // Plain arithmetic takes a missing value as 0. FILL could hold the alarm in OK while metrics are late.
+      expression: 'reads + writes',
       usingMetrics: {
         reads: table.metric('ReadThrottleEvents', { statistic: 'Sum' }),
         writes: table.metric('WriteThrottleEvents', { statistic: 'Sum' }),
@@ -109,9 +131,10 @@ export class LimiterMonitoring extends Construct {
         ],
       ],
     });
+    if (props.logGroups?.length) this.dashboard.addWidgets(...rankings(props.logGroups));
   }
 
-  #createTopic(email: string | undefined): Topic {
+  #createTopic(): ITopic {
     const topic = new Topic(this, 'Topic', { enforceSSL: true });
     // enforceSSL replaces the topic's default policy, which is what lets CloudWatch publish.
     topic.addToResourcePolicy(
@@ -122,7 +145,6 @@ export class LimiterMonitoring extends Construct {
         conditions: { StringEquals: { 'aws:SourceAccount': Stack.of(this).account } },
       }),
     );
-    if (email) topic.addSubscription(new EmailSubscription(email));
     return topic;
   }
 
@@ -151,4 +173,27 @@ export class LimiterMonitoring extends Construct {
     alarm.addAlarmAction(new SnsAction(this.topic));
     return [alarm];
   }
+}
+
+/** From the logs, because a metric for each client or account would be unbounded. */
+function rankings(logGroups: readonly ILogGroup[]): LogQueryWidget[] {
+  const ranking = (title: string, by: string, others: string, sort: string): LogQueryWidget =>
+    new LogQueryWidget({
+      title,
+      width: 12,
+      logGroupNames: logGroups.map(({ logGroupName }) => logGroupName),
+      queryLines: [
+        'filter type = "failed"',
+        `stats count(*) as failures, ${others} by ${by}`,
+        `sort ${sort} desc`,
+        'limit 20',
+      ],
+    });
+  const [accounts, clients] = ['count_distinct(key) as accounts', 'count_distinct(client) as clients'];
+  return [
+    ranking('Clients with the most failures', 'client', accounts, 'failures'),
+    ranking('Clients that failed on the most accounts', 'client', accounts, 'accounts'),
+    ranking('Accounts with the most failures', 'key', clients, 'failures'),
+    ranking('Accounts that the most clients failed on', 'key', clients, 'clients'),
+  ];
 }

@@ -1,69 +1,131 @@
-import { RemovalPolicy } from 'aws-cdk-lib';
-import { AttributeType, BillingMode, Table } from 'aws-cdk-lib/aws-dynamodb';
+import { RemovalPolicy, Stack } from 'aws-cdk-lib';
+import { AttributeType, BillingMode, type CfnTable, type ITable, Table } from 'aws-cdk-lib/aws-dynamodb';
 import { Grant, type IGrantable } from 'aws-cdk-lib/aws-iam';
 import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
-import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
+import { type ISecret, Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { Construct } from 'constructs';
+import * as v from 'valibot';
+import { LimiterError } from '../src/base/errors.js';
+import { check, withMethod } from '../src/base/validate.js';
 import { COUNTER_PREFIX } from '../src/identity/keys.js';
-import { withDefaultNames } from '../src/store/dynamodb/format.js';
+import { POLICY_KEY } from '../src/policy/document.js';
+import { attributesSchema, type TableAttributes, withDefaultNames } from '../src/store/dynamodb/format.js';
+import { warnOfUnknown } from './unknown-props.js';
 
-const { partition: PARTITION_KEY, sort: SORT_KEY, ttl: TTL_ATTRIBUTE } = withDefaultNames();
-
-export interface LimiterTableProps {
+export interface LimiterTableProps<T extends ITable = Table, S extends ISecret = Secret> {
   /**
-   * For the table and its secret. Counters are short-lived, but the live policy goes with them.
+   * A table of your own, with a string partition key, a string sort key, and TTL turned on.
+   * @default a new on-demand table
+   */
+  readonly table?: T;
+  /**
+   * The names of the table's keys and TTL attribute. Give `dynamoStore` the same.
+   * @default those of a `Table` that this app defines, or else `pk`, `sk` and `expiresAt`
+   */
+  readonly attributes?: Partial<TableAttributes>;
+  /**
+   * A secret of your own: plain text of at least 32 characters.
+   * @default a new generated secret
+   */
+  readonly secret?: S;
+  /**
+   * For a new table and secret. Counters are short-lived, but the live policy goes with them.
    * @default RemovalPolicy.DESTROY
    */
   readonly removalPolicy?: RemovalPolicy;
 }
 
-/** The table and the HMAC secret that any number of limiters can share. */
-export class LimiterTable extends Construct {
-  readonly table: Table;
-  readonly secret: Secret;
+/** A `LimiterTable`, whether it made its table and secret or was given them. */
+export type AnyLimiterTable = LimiterTable<ITable, ISecret>;
 
-  constructor(scope: Construct, id: string, { removalPolicy = RemovalPolicy.DESTROY }: LimiterTableProps = {}) {
+const propsSchema = v.object({
+  table: v.optional(withMethod('grantReadWriteData', 'give a DynamoDB table, such as Table.fromTableName(...)')),
+  secret: v.optional(withMethod('grantRead', 'give a Secrets Manager secret, and never its value')),
+  attributes: v.optional(attributesSchema),
+  removalPolicy: v.optional(v.unknown()),
+});
+
+/**
+ * The table and the HMAC secret that any number of limiters can share.
+ *
+ * @example
+ * new LimiterTable(stack, 'Limiter').connect(loginFunction);
+ */
+export class LimiterTable<T extends ITable = Table, S extends ISecret = Secret> extends Construct {
+  readonly table: T;
+  readonly secret: S;
+  readonly attributes: TableAttributes;
+  readonly #isShared: boolean;
+
+  constructor(scope: Construct, id: string, props: LimiterTableProps<T, S> = {}) {
     super(scope, id);
-    this.table = new Table(this, 'Table', {
-      partitionKey: { name: PARTITION_KEY, type: AttributeType.STRING },
-      sortKey: { name: SORT_KEY, type: AttributeType.STRING },
-      billingMode: BillingMode.PAY_PER_REQUEST,
-      timeToLiveAttribute: TTL_ATTRIBUTE,
-      removalPolicy,
-    });
-    this.secret = new Secret(this, 'Secret', {
-      description: 'lambda-limiter HMAC key. Changing it resets every counter and trusted device.',
-      generateSecretString: { passwordLength: 64, excludePunctuation: true },
-      removalPolicy,
-    });
+    check(propsSchema, props, 'INVALID_OPTIONS');
+    warnOfUnknown(this, 'a prop of LimiterTable', Object.keys(props), Object.keys(propsSchema.entries));
+    const { removalPolicy = RemovalPolicy.DESTROY } = props;
+    this.attributes = withDefaultNames({ ...namesIn(props.table), ...props.attributes });
+    this.#isShared = props.table !== undefined;
+    const table: ITable =
+      props.table ??
+      new Table(this, 'Table', {
+        partitionKey: { name: this.attributes.partition, type: AttributeType.STRING },
+        sortKey: { name: this.attributes.sort, type: AttributeType.STRING },
+        billingMode: BillingMode.PAY_PER_REQUEST,
+        timeToLiveAttribute: this.attributes.ttl,
+        removalPolicy,
+      });
+    const secret: ISecret =
+      props.secret ??
+      new Secret(this, 'Secret', {
+        description: 'lambda-limiter HMAC key. Changing it resets every counter and trusted device.',
+        generateSecretString: { passwordLength: 64, excludePunctuation: true },
+        removalPolicy,
+      });
+    // Without the props, T and S are their defaults, which is what was just made.
+    [this.table, this.secret] = [table as T, secret as S];
   }
 
   /** Grants a function what a limiter needs, and sets LIMITER_TABLE_NAME and LIMITER_SECRET_ARN. */
   connect(fn: LambdaFunction): void {
     this.grantLimit(fn);
     fn.addEnvironment('LIMITER_TABLE_NAME', this.table.tableName);
-    fn.addEnvironment('LIMITER_SECRET_ARN', this.secret.secretArn);
+    // For a secret that was imported by its name, the ARN is incomplete, and Secrets Manager may not find it.
+    fn.addEnvironment('LIMITER_SECRET_ARN', this.secret.secretFullArn ?? this.secret.secretName);
   }
 
-  /** Allows counting, and reading the live policy but not writing it. */
+  /** Allows counting, `peek`, `adjust` and `trust`, and reading the live policy but not writing it. */
   grantLimit(grantee: IGrantable): Grant {
-    const readSecret = { grantee, actions: ['secretsmanager:GetSecretValue'], resourceArns: [this.secret.secretArn] };
-    return Grant.addToPrincipal(readSecret)
-      .combine(this.#grant(grantee, ['GetItem']))
-      .combine(this.#grant(grantee, ['UpdateItem'], 'counters only'));
+    const resourceArns = [this.secret.secretFullArn ?? `${this.secret.secretArn}-??????`];
+    this.secret.encryptionKey?.grantDecrypt(grantee);
+    this.table.encryptionKey?.grantDecrypt(grantee);
+    return Grant.addToPrincipal({ grantee, actions: ['secretsmanager:GetSecretValue'], resourceArns })
+      .combine(
+        this.#grant(grantee, ['GetItem'], this.#isShared ? [`${COUNTER_PREFIX}*`, POLICY_KEY.partition] : undefined),
+      )
+      .combine(this.#grant(grantee, ['UpdateItem'], [`${COUNTER_PREFIX}*`]));
   }
 
-  /** Also allows `inspect` and `unlock`, as for a password-reset function. */
+  /** Also allows `inspect`, `unlock` and a rate limiter's `reset`, as for a password-reset function. */
   grantUnlock(grantee: IGrantable): Grant {
-    return this.grantLimit(grantee).combine(this.#grant(grantee, ['Query', 'DeleteItem'], 'counters only'));
+    return this.grantLimit(grantee).combine(this.#grant(grantee, ['Query', 'DeleteItem'], [`${COUNTER_PREFIX}*`]));
   }
 
-  #grant(grantee: IGrantable, actions: readonly string[], scope?: 'counters only'): Grant {
+  #grant(grantee: IGrantable, actions: readonly string[], partitions: string[] | undefined): Grant {
     return Grant.addToPrincipal({
       grantee,
       actions: actions.map((action) => `dynamodb:${action}`),
       resourceArns: [this.table.tableArn],
-      conditions: scope && { 'ForAllValues:StringLike': { 'dynamodb:LeadingKeys': [`${COUNTER_PREFIX}*`] } },
+      conditions: partitions && { 'ForAllValues:StringLike': { 'dynamodb:LeadingKeys': partitions } },
     });
   }
+}
+
+function namesIn(table: ITable | undefined): Partial<TableAttributes> {
+  const definition = table?.node.defaultChild as CfnTable | undefined;
+  if (!table || !definition?.keySchema) return {};
+  const [keys, ttl] = Stack.of(table).resolve([definition.keySchema, definition.timeToLiveSpecification ?? {}]);
+  const nameOf = (type: string): string | undefined =>
+    keys.find(({ keyType }: CfnTable.KeySchemaProperty) => keyType === type)?.attributeName;
+  if (!nameOf('RANGE'))
+    throw new LimiterError('INVALID_OPTIONS', 'table has no sort key; give one that has, or leave it out.');
+  return { partition: nameOf('HASH'), sort: nameOf('RANGE'), ttl: ttl.attributeName };
 }

@@ -1,8 +1,10 @@
 import { Duration, RemovalPolicy, Stack } from 'aws-cdk-lib';
 import { Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
-import { Architecture, Code, Function as LambdaFunction, Runtime } from 'aws-cdk-lib/aws-lambda';
+import { Architecture, type CfnFunction, Code, Function as LambdaFunction, Runtime } from 'aws-cdk-lib/aws-lambda';
 import { LogGroup, RetentionDays } from 'aws-cdk-lib/aws-logs';
 import type { Construct } from 'constructs';
+import { LimiterError } from '../src/base/errors.js';
+import { isRecord } from '../src/base/validate.js';
 
 export interface NodeFunctionProps {
   /** Holds the bundle, as `index.mjs`. */
@@ -30,4 +32,24 @@ export function nodeFunction(scope: Construct, id: string, props: NodeFunctionPr
     logGroup,
     role,
   });
+}
+
+const MAX_ENVIRONMENT_BYTES = 4096;
+
+/** Refuses now what Lambda would refuse at deploy. */
+export function checkEnvironmentSize(fn: LambdaFunction, remedy: string): void {
+  // Some values are known only at deploy. Within a text such a value is an id, and alone it is a name or an ARN.
+  const bytesOf = (value: unknown, unknownBytes: number): number => {
+    if (typeof value === 'string') return JSON.stringify(value).length;
+    const parts = isRecord(value) && Array.isArray(value['Fn::Join']) ? value['Fn::Join'][1] : undefined;
+    return parts?.reduce((sum: number, part: unknown) => sum + bytesOf(part, 8), 0) ?? unknownBytes;
+  };
+  const { variables } = Stack.of(fn).resolve((fn.node.defaultChild as CfnFunction).environment);
+  const bytes = Object.entries(variables).reduce(
+    (sum, [name, value]) => sum + name.length + 4 + bytesOf(value, 150),
+    0,
+  );
+  if (bytes <= MAX_ENVIRONMENT_BYTES) return;
+  const problem = `the environment of ${fn.node.id} would be about ${bytes} bytes, and Lambda takes 4 kB`;
+  throw new LimiterError('INVALID_OPTIONS', `${problem}; ${remedy}.`);
 }

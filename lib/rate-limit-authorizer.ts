@@ -17,14 +17,14 @@ import { type AddressSetting, checkAddressSource } from '../src/http/client-addr
 import { refusalProblem } from '../src/http/problem.js';
 import { monthWarning, type QuotaOptions, quotaFields, toQuota } from '../src/rate/quota.js';
 import { longestWaitMs } from '../src/rate/slices.js';
-import type { LimiterTable } from './limiter-table.js';
-import { nodeFunction } from './node-function.js';
+import type { AnyLimiterTable } from './limiter-table.js';
+import { checkEnvironmentSize, nodeFunction } from './node-function.js';
 import { ProblemResponse } from './problem-response.js';
 
 export interface RateLimitAuthorizerProps extends QuotaOptions {
   /** Its ACCESS_DENIED response becomes a 429, for every method and every kind of denial. */
   readonly api: RestApi;
-  readonly table: LimiterTable;
+  readonly table: AnyLimiterTable;
   /** The limiter's name, in counters, metrics and the live policy. */
   readonly name: string;
   /** @default whoever connected to API Gateway */
@@ -50,7 +50,13 @@ const propsSchema = v.pipe(
   v.check(({ limit, lease = 1 }) => lease <= limit, 'give a lease of at most the limit'),
 );
 
-/** Puts an exact limit by client address in front of any REST integration. Give it to a method as `authorizer`. */
+/**
+ * Puts an exact limit by client address in front of any REST integration.
+ *
+ * @example
+ * const authorizer = new RateLimitAuthorizer(stack, 'Limit', { api, table, name: 'search', limit: 100, window: '1m' });
+ * api.root.addMethod('GET', integration, { authorizer });
+ */
 export class RateLimitAuthorizer extends RequestAuthorizer {
   readonly function: LambdaFunction;
   readonly #api: RestApi;
@@ -67,9 +73,10 @@ export class RateLimitAuthorizer extends RequestAuthorizer {
         'dist/authorizer',
       ),
       memorySize: 512,
-      environment: { AUTHORIZER_SETTINGS: JSON.stringify(settings) },
+      environment: { AUTHORIZER_SETTINGS: JSON.stringify({ ...settings, attributes: table.attributes }) },
     });
     table.connect(handler);
+    checkEnvironmentSize(handler, 'give fewer trustedProxies');
     super(scope, id, {
       handler,
       identitySources: [IdentitySource.context('identity.sourceIp')],

@@ -1,8 +1,9 @@
-import { Annotations, type App, Validations } from 'aws-cdk-lib';
+import { type App, Validations } from 'aws-cdk-lib';
 import { AwsSolutionsChecks } from 'cdk-nag';
 import type { IConstruct } from 'constructs';
 import { SETTING_NAMES, toSettings } from '../../src/app/api/settings.js';
 import { DEFAULT_STACK_NAME } from '../../src/app/outputs.js';
+import { warnOfUnknown } from '../unknown-props.js';
 import { LoginStack } from './login-stack.js';
 
 const TESTED_RUNTIME = { L1: 'Node 24 is the newest runtime that the tests run these bundles on.' };
@@ -22,6 +23,12 @@ const ACKNOWLEDGED: Readonly<Record<string, Readonly<Record<string, string>>>> =
   Me: TESTED_RUNTIME,
   Whoami: TESTED_RUNTIME,
   Login: TESTED_RUNTIME,
+  Unlock: TESTED_RUNTIME,
+  UnlockLink: TESTED_RUNTIME,
+  UnlockLinkRole: {
+    'IAM5[Resource::arn:<AWS::Partition>:ses:<AWS::Region>:<AWS::AccountId>:identity/*]':
+      "A condition fixes the sender's address. In the sandbox, SES also checks the recipient's identity.",
+  },
 };
 
 /** Adds the reference stack, configured from the app's context and checked by cdk-nag. */
@@ -33,7 +40,10 @@ export function addLoginStack(app: App): LoginStack {
 
   Validations.of(app).addPlugins(new AwsSolutionsChecks(app));
   for (const [path, findings] of Object.entries(ACKNOWLEDGED)) {
-    const construct = path.split('/').reduce<IConstruct>((parent, id) => parent.node.findChild(id), stack);
+    const construct = path
+      .split('/')
+      .reduce<IConstruct | undefined>((parent, id) => parent?.node.tryFindChild(id), stack);
+    if (!construct) continue;
     for (const [rule, reason] of Object.entries(findings)) {
       Validations.of(construct).acknowledge({ id: `AwsSolutions-${rule}`, reason });
     }
@@ -43,12 +53,8 @@ export function addLoginStack(app: App): LoginStack {
 
 // Not an error, as context also comes from the user's ~/.cdk.json. The CDK's own keys all have punctuation.
 function warnOfUnknownSettings(stack: LoginStack): void {
-  const known = ['stackName', ...SETTING_NAMES];
-  const unknown = Object.keys(stack.node.getAllContext()).filter((name) => /^\w+$/.test(name) && !known.includes(name));
-  for (const name of unknown) {
-    const message = `${name} is not a setting, and has no effect; use one of ${known.join(', ')}.`;
-    Annotations.of(stack).addWarningV2(`lambda-limiter:${name}`, message);
-  }
+  const given = Object.keys(stack.node.getAllContext()).filter((name) => /^\w+$/.test(name));
+  warnOfUnknown(stack, 'a setting', given, ['stackName', ...SETTING_NAMES]);
 }
 
 // cdk.json gives typed values, but `-c name=value` gives only strings.

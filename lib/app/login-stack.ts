@@ -12,6 +12,7 @@ import { GATEWAY_RESPONSES } from '../../src/app/api/gateway-responses.js';
 import {
   describeLimiters,
   type HandlerName,
+  MAIL_ROUTES,
   perSecond,
   type Route,
   routeTable,
@@ -25,7 +26,7 @@ import type { StackOutputs } from '../../src/app/outputs.js';
 import { EdgeRateLimit } from '../edge-rate-limit.js';
 import { LimiterMonitoring } from '../limiter-monitoring.js';
 import { LimiterTable } from '../limiter-table.js';
-import { nodeFunction } from '../node-function.js';
+import { checkEnvironmentSize, nodeFunction } from '../node-function.js';
 import { ProblemResponse } from '../problem-response.js';
 
 export interface LoginStackProps extends StackProps {
@@ -37,6 +38,7 @@ export class LoginStack extends Stack {
   readonly #settings: Settings;
   readonly #limiter: LimiterTable;
   readonly #api: RestApi;
+  readonly #functions: LambdaFunction[] = [];
 
   constructor(scope: Construct, id: string, { settings, ...props }: LoginStackProps) {
     super(scope, id, props);
@@ -57,12 +59,15 @@ export class LoginStack extends Stack {
     this.#addServices(routes.whoami, this.#addRoute('whoami', routes.whoami, 512));
     // 1769 MB is one whole vCPU, and scrypt is what a sign-in waits for.
     const login = this.#addRoute('login', routes.login, 1769);
-    accounts.grant(login, 'dynamodb:GetItem');
-    login.addEnvironment('ACCOUNTS_TABLE_NAME', accounts.tableName);
+    const hostname = `${this.#api.restApiId}.execute-api.${this.region}.${this.urlSuffix}`;
+    for (const fn of [login, ...this.#addMail(settings.pageUrl ?? `https://${hostname}/${STAGE_NAME}/`)]) {
+      accounts.grant(fn, 'dynamodb:GetItem');
+      fn.addEnvironment('ACCOUNTS_TABLE_NAME', accounts.tableName);
+    }
     if (settings.captcha) {
       const resources = [settings.captcha.secretArn];
       login.addToRolePolicy(new PolicyStatement({ actions: ['secretsmanager:GetSecretValue'], resources }));
-      login.addEnvironment('API_HOSTNAME', `${this.#api.restApiId}.execute-api.${this.region}.${this.urlSuffix}`);
+      login.addEnvironment('API_HOSTNAME', hostname);
     }
 
     const edge = new EdgeRateLimit(this, 'Edge', {
@@ -78,8 +83,17 @@ export class LoginStack extends Stack {
       table: this.#limiter,
       api: this.#api,
       edge,
+      logGroups: [login.logGroup],
       alarmEmail,
     });
+
+    if (settings.address) {
+      const message =
+        "With address set, WAF counts your proxy's addresses and not the clients'; raise wafLimit to suit.";
+      Annotations.of(edge).addWarningV2('lambda-limiter:address', message);
+    }
+    for (const fn of this.#functions)
+      checkEnvironmentSize(fn, 'give fewer services or shorter names, or fewer trustedProxies');
 
     const forTheCli: StackOutputs = {
       Url: this.#api.url,
@@ -124,11 +138,13 @@ export class LoginStack extends Stack {
   #addRoute(name: HandlerName, route: Route, memorySize: number): LambdaFunction {
     const directory = mkdtempSync(join(tmpdir(), 'lambda-limiter-'));
     bundleHandler(name, directory);
-    const environment = { API_SETTINGS: JSON.stringify({ ...this.#settings, alarmEmail: undefined }) };
+    const services = route.services ? this.#settings.services : {};
+    const environment = { API_SETTINGS: JSON.stringify({ ...this.#settings, services, alarmEmail: undefined }) };
     const fn = nodeFunction(this, capitalize(name), { directory, memorySize, environment });
     // The CDK has copied the bundle into its assembly by now.
     rmSync(directory, { recursive: true });
 
+    this.#functions.push(fn);
     if (route.quota) this.#limiter.connect(fn);
     const integration = new LambdaIntegration(fn, { allowTestInvoke: false });
     this.#api.root
@@ -137,12 +153,35 @@ export class LoginStack extends Stack {
     return fn;
   }
 
-  #addServices({ services = {} }: Route, fn: LambdaFunction): void {
+  /** Returns the function that sends mail, if there is one. */
+  #addMail(pageUrl: string): LambdaFunction[] {
+    const { mailFrom } = this.#settings;
+    if (!mailFrom) return [];
+    this.#addRoute('unlock', MAIL_ROUTES.unlock, 512);
+    // Enough CPU for a cold instance to send its mail before the reply is due.
+    const sender = this.#addRoute('unlockLink', MAIL_ROUTES.unlockLink, 1769);
+    sender.addEnvironment('PAGE_URL', pageUrl);
+    sender.addToRolePolicy(
+      new PolicyStatement({
+        actions: ['ses:SendEmail'],
+        // The verified identity may be the address or its domain, and in the sandbox the recipient's counts too.
+        resources: [this.formatArn({ service: 'ses', resource: 'identity', resourceName: '*' })],
+        conditions: { StringEquals: { 'ses:FromAddress': mailFrom } },
+      }),
+    );
+    return [sender];
+  }
+
+  #addServices({ services = {}, throttle }: Route, fn: LambdaFunction): void {
+    if (throttle.rateLimit === this.#settings.accountRate) {
+      const message = `The services' throttles are capped at ${throttle.rateLimit} a second; if API Gateway's quota for your account is higher, set accountRate.`;
+      Annotations.of(fn).addWarningV2('lambda-limiter:throttle', message);
+    }
     const keyIds = Object.entries(services).map(([name, quota]) => {
       const key = new ApiKey(this, `Key-${name}`, { description: `${this.stackName}: the ${name} service` });
       const plan = this.#api.addUsagePlan(`Plan-${name}`, {
         name: `${this.stackName}-${name}`,
-        throttle: throttleAbove([quota]),
+        throttle: throttleAbove([quota], this.#settings),
         apiStages: [{ api: this.#api, stage: this.#api.deploymentStage }],
       });
       plan.addApiKey(key);

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { App, Stack } from 'aws-cdk-lib';
 import { MockIntegration, RestApi } from 'aws-cdk-lib/aws-apigateway';
@@ -8,7 +9,7 @@ import { EdgeRateLimit, LimiterTable, RateLimitAuthorizer } from '../../lib/inde
 import { authorizerEvent } from '../support/events.js';
 import { useFolder } from '../support/processes.js';
 import { deployLocally, grantsOf, resourcesOf } from '../support/template.js';
-import { inTurn } from '../support/world.js';
+import { inTurn, times } from '../support/world.js';
 
 const folder = useFolder();
 let apps = 0;
@@ -25,6 +26,10 @@ function newStack() {
   api.root.addMethod('GET', new MockIntegration());
   return { app, stack, api, table: new LimiterTable(stack, 'Limiter'), synth: () => app.synth().stacks[0].template };
 }
+
+const warningsOf = (app) => app.synth().stacks[0].messages.map(({ entry }) => entry.data);
+const servicesOf = (count, limit) =>
+  Object.fromEntries(times(count, (index) => [`service-number-${index}`, { limit, window: '1s' }]));
 
 describe('RateLimitAuthorizer', () => {
   function guard({ stack, api, table }, name, quota) {
@@ -45,7 +50,7 @@ describe('RateLimitAuthorizer', () => {
         ResponseType: 'ACCESS_DENIED',
         StatusCode: '429',
         ResponseParameters: { 'gatewayresponse.header.Retry-After': "'3601'" },
-        ResponseTemplates: { 'application/json': expect.stringContaining(':$context.authorizer.retryAfterSeconds}') },
+        ResponseTemplates: { 'application/json': expect.stringContaining('$context.authorizer.') },
       },
     ]);
   });
@@ -57,11 +62,33 @@ describe('RateLimitAuthorizer', () => {
     const deployment = await deployLocally(template, theirs.app.outdir);
     onTestFinished(deployment.stop);
     const authorizer = await deployment.start(resourcesOf(template, 'Lambda::Function')[0]);
-    const effects = await inTurn(4, async (index) => {
+    const results = await inTurn(4, async (index) => {
       const headers = { 'X-Forwarded-For': index < 3 ? '192.0.2.1' : '192.0.2.2' };
-      return (await authorizer.invoke(authorizerEvent({ headers }))).policyDocument.Statement[0].Effect;
+      return authorizer.invoke(authorizerEvent({ headers }));
     });
-    expect(effects).toEqual(['Allow', 'Allow', 'Deny', 'Allow']);
+    expect(results.map(({ policyDocument }) => policyDocument.Statement[0].Effect)).toEqual([
+      'Allow',
+      'Allow',
+      'Deny',
+      'Allow',
+    ]);
+
+    const [{ ResponseTemplates }] = resourcesOf(template, 'ApiGateway::GatewayResponse');
+    const bodyFor = (context) =>
+      JSON.parse(
+        ResponseTemplates['application/json'].replace(
+          /\$context\.authorizer\.(\w+)/g,
+          (_, name) => context[name] ?? '',
+        ),
+      );
+    expect(bodyFor(results[2].context).retryAfterSeconds).toBe(results[2].context.retryAfterSeconds);
+    expect(bodyFor({})).toMatchObject({ status: 429, retryAfterSeconds: 0 });
+  });
+
+  test('takes a calendar window', () => {
+    const theirs = newStack();
+    guard(theirs, 'search', { limit: 60, window: 'calendar-day' });
+    expect(JSON.stringify(theirs.synth())).toContain(`Retry-After":"'86400'"`);
   });
 
   test('refuses a bad limit at synth', () => {
@@ -72,8 +99,14 @@ describe('RateLimitAuthorizer', () => {
 test.each([
   [{ limit: 9 }, /limit is 9; give a whole number from 10/],
   [{ window: '3m' }, /WAF counts only over/],
+  [
+    { paths: Object.fromEntries(times(10, (index) => [`/p${index}`, 10])) },
+    /would have 11 rate rules, and WAF takes 10/,
+  ],
+  [{ paths: { ['/'.padEnd(201, 'x')]: 10 } }, /at most 200 characters/],
+  [{ stage: undefined }, /stage is missing/],
   [{ paths: { login: 10 } }, /give a literal path/],
-])('EdgeRateLimit refuses %j', (props, message) => {
+])('EdgeRateLimit refuses case %#', (props, message) => {
   const { stack, api } = newStack();
   expect(() => new EdgeRateLimit(stack, 'Edge', { stage: api.deploymentStage, ...props })).toThrow(message);
 });
@@ -86,6 +119,12 @@ test('grantUnlock adds queries and deletions, on counters only', () => {
   expect(grants.filter(({ Condition }) => Condition).map(({ action }) => action)).toEqual(
     ['UpdateItem', 'Query', 'DeleteItem'].map((action) => `dynamodb:${action}`),
   );
+});
+
+test('an unknown prop of LimiterTable is a warning that names it', () => {
+  const { app, stack } = newStack();
+  new LimiterTable(stack, 'Other', { removalPolicies: 'retain' });
+  expect(warningsOf(app)).toEqual([expect.stringMatching(/^removalPolicies is not a prop of LimiterTable/)]);
 });
 
 describe('settings from context', () => {
@@ -112,11 +151,38 @@ describe('settings from context', () => {
     expect(resourcesOf(template, 'SNS::Subscription')).toMatchObject([{ Endpoint: 'ops@example.com' }]);
   });
 
+  test('with mail, one function may send it; a proxy and a throttle past the quota are warned of', () => {
+    const app = newApp({ mailFrom: 'login@example.com', address: 'cloudfront', services: servicesOf(30, 9000) });
+    addLoginStack(app);
+    expect(warningsOf(app)).toEqual(
+      expect.arrayContaining([expect.stringMatching(/WAF counts your proxy/), expect.stringMatching(/capped at 2500/)]),
+    );
+    const { template } = app.synth().stacks[0];
+    expect(Math.max(...JSON.stringify(template).match(/(?<=RateLimit":)\d+/g))).toBe(2500);
+    const functions = resourcesOf(template, 'Lambda::Function');
+    const those = (has) => functions.filter(has).map(({ id }) => id.slice(0, -8));
+    const bundleOf = ({ Code }) =>
+      readFileSync(join(app.outdir, `asset.${Code.S3Key.replace('.zip', '')}`, 'index.mjs'), 'utf8');
+    expect(those((fn) => grantsOf(template, fn).some(({ action }) => action.startsWith('ses:')))).toEqual([
+      'UnlockLink',
+    ]);
+    expect(those((fn) => bundleOf(fn).includes('outbound-emails'))).toEqual(['UnlockLink']);
+    expect(those((fn) => JSON.stringify(fn.Environment).includes('service-number'))).toEqual(['Whoami']);
+    expect(JSON.parse(functions[0].Environment.Variables.API_SETTINGS)).toMatchObject({
+      accountRule: 'enforce',
+      address: 'cloudfront',
+    });
+  });
+
   test.each([
+    [
+      { services: servicesOf(45, 1) },
+      /environment of Whoami would be about \d+ bytes, and Lambda takes 4 kB; give fewer/,
+    ],
     [{ window: '300' }, /window is 300; give a duration/],
     [{ accountRule: 'challenge' }, /no CAPTCHA to solve/],
     [{ corsOrigin: '*' }, /give one origin/],
-  ])('refuse %j', (context, message) => {
+  ])('refuse case %#', (context, message) => {
     expect(() => addLoginStack(newApp(context))).toThrow(message);
   });
 });

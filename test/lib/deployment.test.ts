@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { parse } from 'yaml';
 import { accountsTable } from '../../src/app/api/accounts.js';
 import { routeTable } from '../../src/app/api/routes.js';
 import { toSettings } from '../../src/app/api/settings.js';
@@ -30,6 +31,13 @@ describe('the template', () => {
       'AccountsBE8A900E',
       'LimiterSecretCCC45D2D',
     ]);
+  });
+
+  test("keeps the secret's generation block, since a change would make a new secret", () => {
+    expect(all('SecretsManager::Secret')[0].GenerateSecretString).toEqual({
+      ExcludePunctuation: true,
+      PasswordLength: 64,
+    });
   });
 
   test('has an on-demand limiter table with TTL, and retains the accounts with point-in-time recovery', () => {
@@ -118,6 +126,24 @@ describe('the template', () => {
     }
   });
 
+  test('has no mail route, and no response that AWS would ignore', () => {
+    expect(JSON.stringify(template)).not.toMatch(/ses:|unlock-link|REQUEST_TOO_LARGE/);
+  });
+
+  test("has the SAM example's table and grants", () => {
+    const sam = parse(readFileSync('docs/examples/template.yaml', 'utf8'));
+    const { id, ...table } = all('DynamoDB::Table')[0];
+    expect(sam.Resources.LimiterTable.Properties).toEqual(table);
+    const summary = (grants) => grants.map(({ action, Action = action, Condition }) => [Action, Condition]).sort();
+    const granted = grantsOf(template, functionNamed('me')).filter(({ action }) => !action.startsWith('logs:'));
+    expect(summary(sam.Resources.Login.Properties.Policies[0].Statement)).toEqual(summary(granted));
+    expect(functionNamed('me').Environment.Variables).toMatchObject(
+      Object.fromEntries(
+        Object.keys(sam.Resources.Login.Properties.Environment.Variables).map((name) => [name, expect.any(String)]),
+      ),
+    );
+  });
+
   test('has the outputs that the CLI reads', () => {
     expect(Object.keys(template.Outputs)).toEqual(
       expect.arrayContaining(['Url', 'LimiterTableName', 'LimiterSecretArn', 'AccountsTableName', 'Limiters']),
@@ -170,7 +196,7 @@ describe("the bundles, with the template's environment", () => {
     const reports = all('ApiGateway::ApiKey').find(({ Description }) => Description.includes('reports'));
     const instance = await deployment.start(functionNamed(name));
     const event = restEvent({ method, path, ip: '192.0.2.1', identity: { apiKeyId: reports.id } });
-    const replies = await inTurn(200, async () => received(await instance.invoke(event)));
+    const replies = await inTurn(name === 'whoami' ? 70 : 130, async () => received(await instance.invoke(event)));
     const refused = replies.find(({ status }) => status === 429);
     expectDocumented(method, path, refused);
     const limiter = { login: 'login-requests', me: 'me', whoami: 'service-reports' }[name];

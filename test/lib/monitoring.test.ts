@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { Logger } from '@aws-lambda-powertools/logger';
 import { App, Stack } from 'aws-cdk-lib';
 import { MockIntegration, RestApi } from 'aws-cdk-lib/aws-apigateway';
+import { LogGroup } from 'aws-cdk-lib/aws-logs';
 import { beforeAll, expect, test, vi } from 'vitest';
 import { EdgeRateLimit, LimiterMonitoring, LimiterTable } from '../../lib/index.js';
 import { powertoolsEvents } from '../../src/adapters/powertools.js';
@@ -43,7 +44,12 @@ beforeAll(async () => {
   const api = new RestApi(stack, 'Api');
   api.root.addMethod('GET', new MockIntegration());
   const edge = new EdgeRateLimit(stack, 'Edge', { stage: api.deploymentStage });
-  new LimiterMonitoring(stack, 'Monitoring', { table: new LimiterTable(stack, 'Limiter'), api, edge });
+  new LimiterMonitoring(stack, 'Monitoring', {
+    table: new LimiterTable(stack, 'Limiter'),
+    api,
+    edge,
+    logGroups: [new LogGroup(stack, 'Logs')],
+  });
   template = app.synth().stacks[0].template;
 });
 
@@ -71,6 +77,19 @@ test('the alarms and widgets name exactly the metrics that the code emits, with 
 test("a shadow rule's would-have-refused count is a metric of that rule", () => {
   const lines = emitted.filter(({ Name }) => Name === 'WouldRefuse').map(({ line }) => line);
   expect(lines).toMatchObject(Array(3).fill({ limiter: 'login', rule: 'candidate', WouldRefuse: 1 }));
+});
+
+test('the dashboard ranks clients and accounts by fields that a failed line has', async () => {
+  const world = createWorld();
+  await fail(world.lockout(), 1);
+  const { widgets } = JSON.parse(resourcesOf(template, 'CloudWatch::Dashboard')[0].DashboardBody);
+  const rankings = widgets.flatMap(({ properties: { query } }) => {
+    const [, type, distinct, by, sort] =
+      /type = "(\w+)".*count_distinct\((\w+)\).* by (\w+).*sort (\w+)/s.exec(query) ?? [];
+    return type && distinct in world.eventsOf(type)[0] && by in world.eventsOf(type)[0] ? `${by} by ${sort}` : [];
+  });
+  expect(rankings).toEqual(['client by failures', 'client by accounts', 'key by failures', 'key by clients']);
+  expect(JSON.stringify(template)).not.toContain('FILL');
 });
 
 test('no metric carries a key or a client', () => {

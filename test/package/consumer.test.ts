@@ -108,11 +108,22 @@ describe.each([
     expect(await run(tool('tsc'), ['-p', cwd])).toMatchObject({ code: 0, stdout: '' });
   });
 
-  test("synthesizes the README's CDK app, whose Lambda locks and holds no CDK or CLI code", async () => {
+  // One app on each version of middy, since a synth takes several seconds.
+  const [entry, what] =
+    name === 'middy6' ? ['app.ts', "the README's CDK app"] : ['own-account.ts', 'an app with its own resources'];
+  test(`synthesizes ${what}, whose Lambda locks and holds no CDK or CLI code`, async () => {
     const assembly = join(cwd, 'cdk.out');
-    await outputOf(tool('tsx'), ['app.ts'], { cwd, env: { ...process.env, CDK_OUTDIR: assembly } });
+    await outputOf(tool('tsx'), [entry], { cwd, env: { ...process.env, CDK_OUTDIR: assembly } });
     const template = JSON.parse(readFileSync(join(assembly, 'Shop.template.json'), 'utf8'));
     const [fn] = resourcesOf(template, 'Lambda::Function');
+    const made = ['DynamoDB::Table', 'SecretsManager::Secret', 'SNS::Topic', 'WAFv2::WebACL'].flatMap((type) =>
+      resourcesOf(template, type),
+    );
+    if (entry === 'own-account.ts') {
+      expect(made.map(({ id }) => id.slice(0, 3))).toEqual(['Own', 'Own', 'Own', 'Own']);
+      expect(made[3].Rules.map(({ Priority }) => Priority)).toEqual([5, 6, 7]);
+      expect(resourcesOf(template, 'CloudWatch::Alarm')[0].AlarmActions).toEqual([made[2].id]);
+    }
     const deployment = await deployLocally(template, assembly);
     onTestFinished(deployment.stop);
     const login = await deployment.start(fn);

@@ -58,7 +58,9 @@ test('the public surface is as recorded, and has no any', async () => {
   const report = Object.entries({
     ...Object.fromEntries(entryPoints),
     Commands: commandLines(createProgram({}, undefined)),
-    Routes: Object.values(routeTable(toSettings())).map(({ method, path }) => `${method} ${path}`),
+    Routes: Object.values(routeTable(toSettings({ mailFrom: 'a@example.com' }))).map(
+      ({ method, path }) => `${method} ${path}`,
+    ),
     'Stack settings': SETTING_NAMES,
     Metrics: Object.entries(METRICS).map(([name, dimensions]) => [name, ...dimensions].join(' ')),
     Declarations: [...declarations].sort(),
