@@ -5,6 +5,8 @@ const shared = { setupFiles: ['test/support/offline.ts'], testTimeout: 120_000, 
 
 export default defineConfig({
   test: {
+    // Every core. The default leaves one free, which on two cores runs the files one by one.
+    maxWorkers: '100%',
     projects: [
       {
         test: {

@@ -34,5 +34,5 @@ export function refusal(reason: Reason, rule: string, waitMs: number = USUAL_WAI
 
 /** Of several refusals, only the longest wait is true. */
 export function longest<R extends Refusal>(refusals: readonly (R | undefined)[]): R | undefined {
-  return refusals.filter((one) => one !== undefined).sort((a, b) => b.retryAfterSeconds - a.retryAfterSeconds)[0];
+  return refusals.reduce((a, b) => (b && (!a || b.retryAfterSeconds > a.retryAfterSeconds) ? b : a), undefined);
 }

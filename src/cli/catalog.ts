@@ -1,9 +1,11 @@
 import * as v from 'valibot';
+import { duration } from '../base/duration.js';
 import { check, fields, flag, isRecord, must } from '../base/validate.js';
 import { limiterFields } from '../limiter/options.js';
 import type { LockoutOptions } from '../lockout/lockout.js';
 import { checkRules, DEFAULT_RULES, type RuleSet } from '../lockout/rules.js';
 import { type QuotaOptions, quotaFields } from '../rate/quota.js';
+import { badInput } from './failures.js';
 
 export type CodedLockout = Pick<LockoutOptions, 'caseSensitive' | 'trustDevices' | 'ipv6Prefix'> & {
   readonly rules: RuleSet;
@@ -20,6 +22,7 @@ const lockoutSchema = fields({
   rules: v.optional(v.unknown(), DEFAULT_RULES),
   caseSensitive: v.optional(flag),
   trustDevices: v.optional(flag),
+  waitIfBusy: v.optional(duration),
   hasCaptcha: v.optional(flag),
   ipv6Prefix,
 });
@@ -37,4 +40,23 @@ function toLimiter(name: string, coded: unknown): CodedLockout | QuotaOptions {
 
 export function isLockout(coded: CodedLockout | QuotaOptions): coded is CodedLockout {
   return 'rules' in coded;
+}
+
+export function isQuota(coded: CodedLockout | QuotaOptions): coded is QuotaOptions {
+  return !isLockout(coded);
+}
+
+/** The limiter of that name or, with no name, the only one of its kind. */
+export function chooseLimiter<Coded extends CodedLockout | QuotaOptions>(
+  catalog: Catalog,
+  wanted: string | undefined,
+  kind: string,
+  isOfKind: (coded: CodedLockout | QuotaOptions) => coded is Coded,
+): Coded & { readonly name: string } {
+  const candidates = [...catalog].flatMap(([name, coded]) => (isOfKind(coded) ? [{ ...coded, name }] : []));
+  const chosen = candidates.find(({ name }) => (wanted === undefined ? candidates.length === 1 : name === wanted));
+  if (chosen) return chosen;
+  if (candidates.length === 0) throw badInput(`No ${kind} is known here; describe yours in a file for --limiters.`);
+  const problem = wanted === undefined ? `Choose a ${kind}` : `'${wanted}' is not a ${kind}`;
+  throw badInput(`${problem}; give --limiter one of: ${candidates.map(({ name }) => name).join(', ')}.`);
 }

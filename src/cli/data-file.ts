@@ -1,12 +1,14 @@
-import { readFileSync } from 'node:fs';
-import { resolve } from 'node:path';
 import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from 'yaml';
-import { LimiterError, messageOf } from '../base/errors.js';
+import { LimiterError } from '../base/errors.js';
 import { badInput } from './failures.js';
+import { readTextFile } from './text-file.js';
+
+// Several times the largest policy, which leaves room for comments and wide encodings.
+const MAX_MEGABYTES = 2;
 
 /** Reads JSON or YAML as editors save it. An error from `interpret` is given the line of the value it names. */
 export function readDataFile<T>(file: string, folder: string, interpret: (data: unknown) => T): T {
-  const source = tidy(decode(read(file, folder)));
+  const source = tidy(readTextFile(file, folder, MAX_MEGABYTES));
   const lineCounter = new LineCounter();
   const document = parseDocument(source, { lineCounter, prettyErrors: false });
   const at = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}`;
@@ -19,23 +21,9 @@ export function readDataFile<T>(file: string, folder: string, interpret: (data: 
   try {
     return interpret(document.toJS());
   } catch (error) {
-    if (!(error instanceof LimiterError) || error.code === 'POLICY_CONFLICT') throw error;
+    if (!(error instanceof LimiterError)) throw error;
     throw badInput(`${at(offsetOf(document.contents, error.path))}: ${error.detail}`);
   }
-}
-
-function read(file: string, folder: string): Buffer {
-  try {
-    return readFileSync(resolve(folder, file));
-  } catch (error) {
-    throw badInput(`${file} cannot be read (${messageOf(error)}); check the path.`);
-  }
-}
-
-// Windows PowerShell's `>` writes UTF-16. TextDecoder drops the byte order mark.
-function decode(bytes: Buffer): string {
-  const mark = bytes.toString('hex', 0, 2);
-  return new TextDecoder({ fffe: 'utf-16le', feff: 'utf-16be' }[mark] ?? 'utf-8').decode(bytes);
 }
 
 // Line endings, the invisible characters of text pasted from a page, and the comments that editors allow in JSON.

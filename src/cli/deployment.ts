@@ -1,5 +1,5 @@
 import { CloudFormationClient, DescribeStacksCommand } from '@aws-sdk/client-cloudformation';
-import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import { DescribeTableCommand, DescribeTimeToLiveCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { storedSecret } from '../adapters/secrets-manager.js';
 import { type Accounts, accountsTable } from '../app/api/accounts.js';
@@ -7,6 +7,7 @@ import { findLocalRun, LOCAL_ACCOUNT } from '../app/local/local-run.js';
 import { DEFAULT_STACK_NAME, type StackOutputs } from '../app/outputs.js';
 import type { Store } from '../store/contract.js';
 import { isNamed } from '../store/dynamodb/failures.js';
+import { type TableAttributes, withDefaultNames } from '../store/dynamodb/format.js';
 import { dynamoStore } from '../store/dynamodb/index.js';
 import { type Catalog, toCatalog } from './catalog.js';
 import { readDataFile } from './data-file.js';
@@ -18,6 +19,7 @@ export interface TargetFlags {
   readonly stack?: string;
   readonly table?: string;
   readonly secret?: string;
+  readonly attributes?: string;
   readonly limiters?: string;
   readonly limiter?: string;
   readonly profile?: string;
@@ -27,6 +29,7 @@ export interface TargetFlags {
 export interface Deployment {
   readonly isLocal: boolean;
   readonly tableName: string;
+  readonly attributes: TableAttributes;
   readonly dynamo: DynamoDBClient;
   readonly store: Store;
   readonly catalog: Catalog;
@@ -37,9 +40,9 @@ export interface Deployment {
 // Without these the SDK waits for ever.
 const requestHandler = { connectionTimeout: 5000, requestTimeout: 10_000, throwOnRequestTimeout: true };
 
-export async function findDeployment(flags: TargetFlags, { cwd, typedIn }: Terminal): Promise<Deployment> {
+export async function findDeployment(flags: TargetFlags, terminal: Terminal): Promise<Deployment> {
   if (flags.secret && !flags.table) throw badInput("--secret needs --table; give the name of the limiter's table.");
-  const local = flags.local ? findLocalRun(cwd) : undefined;
+  const local = flags.local ? findLocalRun(terminal.cwd) : undefined;
   if (flags.local && !local) throw new CliError("No 'npm start' is running from this folder; start one first.");
   const aws = { requestHandler, ...(local ? LOCAL_ACCOUNT : { profile: flags.profile, region: flags.region }) };
   const outputs =
@@ -50,26 +53,68 @@ export async function findDeployment(flags: TargetFlags, { cwd, typedIn }: Termi
 
   const dynamo = new DynamoDBClient({ ...aws, endpoint: local?.dynamoEndpoint });
   const { LimiterTableName: tableName, LimiterSecretArn: secretId, AccountsTableName, Limiters } = outputs;
+  const attributes = withDefaultNames(local ? {} : await attributesOf(dynamo, tableName, flags.attributes));
+  const store = dynamoStore({ tableName, client: dynamo, attributes, timeoutMs: 10_000 });
+  const fetchSecret = secretId
+    ? storedSecret({ secretId, client: new SecretsManagerClient({ ...aws, endpoint: local?.secretsEndpoint }) })
+    : undefined;
   return {
+    attributes,
     isLocal: local !== undefined,
     tableName,
     dynamo,
-    store: dynamoStore({ tableName, client: dynamo }),
-    catalog: flags.limiters
-      ? readDataFile(flags.limiters, typedIn, toCatalog)
-      : toCatalog(Limiters ? JSON.parse(Limiters) : { [flags.limiter ?? 'login']: {} }),
+    store,
+    catalog: catalogOf(flags, terminal, Limiters),
     accounts: AccountsTableName ? accountsTable(AccountsTableName, dynamo) : undefined,
     async secret() {
-      if (!secretId)
-        throw badInput("--table needs --secret; give the Secrets Manager ARN or name of the limiter's key.");
-      const client = new SecretsManagerClient({ ...aws, endpoint: local?.secretsEndpoint });
-      return storedSecret({ secretId, client })().catch((error: Error) => {
+      if (!fetchSecret && terminal.secret) return terminal.secret;
+      if (!fetchSecret) {
+        throw badInput(
+          "--table needs the limiter's key; give its Secrets Manager ARN or name as --secret, or set LIMITER_SECRET.",
+        );
+      }
+      return fetchSecret().catch((error: Error) => {
         throw isNamed(error.cause, 'AccessDeniedException', 'ResourceNotFoundException')
           ? new CliError(error.message)
           : error;
       });
     },
   };
+}
+
+/** `deployed` is the stack's own description of its limiters. */
+export function catalogOf(
+  { limiters, limiter = 'login' }: TargetFlags,
+  { typedIn }: Terminal,
+  deployed?: string,
+): Catalog {
+  if (limiters) return readDataFile(limiters, typedIn, toCatalog);
+  return toCatalog(deployed ? JSON.parse(deployed) : { [limiter]: {} });
+}
+
+/** Asks the table for its names. An operator who may not describe it gets the defaults, or gives `--attributes`. */
+async function attributesOf(
+  dynamo: DynamoDBClient,
+  TableName: string,
+  given?: string,
+): Promise<Partial<TableAttributes>> {
+  if (given !== undefined) {
+    const [partition, sort, ttl, ...extra] = given.split(',').map((name) => name.trim());
+    if (ttl && extra.length === 0) return { partition, sort, ttl };
+    throw badInput(
+      `--attributes is '${given}'; give the partition key, sort key and TTL attribute, such as PK,SK,TTL.`,
+    );
+  }
+  const [described, expiry] = await Promise.all([
+    dynamo.send(new DescribeTableCommand({ TableName })).catch(() => undefined),
+    dynamo.send(new DescribeTimeToLiveCommand({ TableName })).catch(() => undefined),
+  ]);
+  const [partition, sort] = ['HASH', 'RANGE'].map(
+    (type) => described?.Table?.KeySchema?.find(({ KeyType }) => KeyType === type)?.AttributeName,
+  );
+  const ttl = expiry?.TimeToLiveDescription?.AttributeName;
+  // In a table with the default keys, another TTL attribute is more likely a mistake, which `doctor` should report.
+  return partition === 'pk' && sort === 'sk' ? {} : { partition, sort, ttl };
 }
 
 async function readOutputs(client: CloudFormationClient, StackName: string): Promise<StackOutputs> {

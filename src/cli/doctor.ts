@@ -1,10 +1,6 @@
 import { DescribeTableCommand, DescribeTimeToLiveCommand } from '@aws-sdk/client-dynamodb';
 import { isUsableSecret } from '../identity/keys.js';
 import { explain, isNamed } from '../store/dynamodb/failures.js';
-import { withDefaultNames } from '../store/dynamodb/format.js';
-
-const { partition: PARTITION_KEY, sort: SORT_KEY, ttl: TTL_ATTRIBUTE } = withDefaultNames();
-
 import type { Deployment } from './deployment.js';
 import { CliError, EXIT, toCliError } from './failures.js';
 import { checkPolicy } from './policy-commands.js';
@@ -12,19 +8,27 @@ import { type Answer, table } from './terminal.js';
 
 /** Each says what it found, or throws the remedy. */
 const CHECKS: Readonly<Record<string, (deployment: Deployment) => Promise<string>>> = {
-  async table({ dynamo, tableName }) {
+  async table({ dynamo, tableName, attributes: { partition, sort } }) {
     const { Table } = await dynamo.send(new DescribeTableCommand({ TableName: tableName }));
     const keys = Table?.KeySchema?.map((key) => key.AttributeName).join(', ');
-    if (keys === `${PARTITION_KEY}, ${SORT_KEY}`) return `${tableName} is ${Table?.TableStatus}`;
-    throw new CliError(`${tableName} has the keys ${keys}; use a table made by LimiterTable or tableDefinition().`);
+    const isText = (name: string): boolean =>
+      Table?.AttributeDefinitions?.some((one) => one.AttributeName === name && one.AttributeType === 'S') ?? false;
+    if (keys === `${partition}, ${sort}` && isText(partition) && isText(sort)) {
+      return `${tableName} is ${Table?.TableStatus}, with the keys ${keys}`;
+    }
+    throw new CliError(`${tableName} has the keys ${keys}; use a table with the string keys ${partition} and ${sort}.`);
   },
-  async ttl({ dynamo, tableName, isLocal }) {
+  async ttl({ dynamo, tableName, isLocal, attributes: { ttl: name } }) {
     if (isLocal) return 'not needed: the local table lasts only as long as the run';
     const { TimeToLiveDescription: ttl } = await dynamo.send(new DescribeTimeToLiveCommand({ TableName: tableName }));
-    if (ttl?.AttributeName === TTL_ATTRIBUTE && ttl.TimeToLiveStatus?.startsWith('ENABL'))
-      return `on, by ${TTL_ATTRIBUTE}`;
+    const isOn = ttl?.TimeToLiveStatus?.startsWith('ENABL');
+    if (isOn && ttl?.AttributeName === name) return `on, by ${name}`;
+    if (isOn) {
+      const remedy = "give that name to dynamoStore's attributes, and here to --attributes";
+      throw new CliError(`Items expire by ${ttl?.AttributeName} and not by ${name}; ${remedy}.`);
+    }
     const command = `aws dynamodb update-time-to-live --table-name ${tableName} --time-to-live-specification`;
-    throw new CliError(`Old counters are never deleted; run: ${command} Enabled=true,AttributeName=${TTL_ATTRIBUTE}`);
+    throw new CliError(`Old counters are never deleted; run: ${command} Enabled=true,AttributeName=${name}`);
   },
   async secret({ secret }) {
     if (isUsableSecret(await secret())) return 'readable';

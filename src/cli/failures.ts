@@ -1,4 +1,5 @@
 import { hasCode, LimiterError, messageOf } from '../base/errors.js';
+import { isHash } from '../identity/keys.js';
 
 export const EXIT = { ok: 0, failed: 1, badInput: 2, conflict: 3 } as const;
 
@@ -7,6 +8,8 @@ export class CliError extends Error {
   constructor(
     message: string,
     readonly exitCode: number = EXIT.failed,
+    /** For programs that read `--json`. */
+    readonly code: string = exitCode === EXIT.badInput ? 'BAD_INPUT' : 'FAILED',
   ) {
     super(message);
   }
@@ -14,6 +17,12 @@ export class CliError extends Error {
 
 export function badInput(message: string): CliError {
   return new CliError(message, EXIT.badInput);
+}
+
+/** A hash taken for a name would find nothing, which looks as if nothing were wrong. */
+export function refuseHash(text: string | undefined, remedy: string): void {
+  if (text !== undefined && isHash(text.trim()))
+    throw badInput(`${text.trim()} is a hash from the logs; give ${remedy}.`);
 }
 
 const REMEDIES: readonly (readonly [RegExp, string])[] = [
@@ -34,9 +43,9 @@ const REMEDIES: readonly (readonly [RegExp, string])[] = [
 
 export function toCliError(error: unknown): CliError {
   if (error instanceof CliError) return error;
-  if (hasCode(error, 'POLICY_CONFLICT')) return new CliError(error.message, EXIT.conflict);
+  if (hasCode(error, 'POLICY_CONFLICT')) return new CliError(error.message, EXIT.conflict, error.code);
   if (error instanceof LimiterError) {
-    return new CliError(error.message, error.code.startsWith('INVALID_') ? EXIT.badInput : EXIT.failed);
+    return new CliError(error.message, error.code.startsWith('INVALID_') ? EXIT.badInput : EXIT.failed, error.code);
   }
   const message = messageOf(error).replace(/\s+/g, ' ');
   const text = `${error instanceof Error ? error.name : 'Error'}: ${message}`;

@@ -1,12 +1,13 @@
 import { type CounterStatus, createLockout, type Inspection, type Lockout, livePolicy, type Target } from '../index.js';
-import { isLockout } from './catalog.js';
+import { chooseLimiter, isLockout } from './catalog.js';
 import type { Deployment } from './deployment.js';
-import { badInput } from './failures.js';
-import { type Answer, table } from './terminal.js';
+import { badInput, refuseHash } from './failures.js';
+import { type Answer, table, timeLeft } from './terminal.js';
 
 export async function status(deployment: Deployment, limiter: string | undefined, target: Target): Promise<Answer> {
+  checkTarget(target);
   const warnings: string[] = [];
-  const inspection = await (await lockoutOf(deployment, limiter, target, warnings)).inspect(target);
+  const inspection = await (await lockoutOf(deployment, limiter, warnings)).inspect(target);
   const account = await accountState(deployment, target.resource);
   const notes = [...inspection.notes, ...warnings];
   const counters = inspection.counters.length > 0 ? counterTable(inspection.counters) : ['No failures and no locks.'];
@@ -14,10 +15,20 @@ export async function status(deployment: Deployment, limiter: string | undefined
   return { json: { ...inspection, notes, account }, lines: [...facts, '', ...counters, ...paragraph(notes)] };
 }
 
-export async function unlock(deployment: Deployment, limiter: string | undefined, target: Target): Promise<Answer> {
+export async function unlock(
+  deployment: Deployment,
+  limiter: string | undefined,
+  target: Target,
+  revokeDevices: boolean = false,
+): Promise<Answer> {
+  checkTarget(target);
   const warnings: string[] = [];
-  const result = await (await lockoutOf(deployment, limiter, target, warnings)).unlock(target);
-  const notes = [...result.notes, ...warnings];
+  const result = await (await lockoutOf(deployment, limiter, warnings)).unlock(target, { revokeDevices });
+  const notes = [
+    ...(revokeDevices ? ["The account's trusted devices are revoked."] : []),
+    ...result.notes,
+    ...warnings,
+  ];
   const cleared = result.cleared.length > 0 ? ['Cleared:', ...counterTable(result.cleared)] : ['Nothing to clear.'];
   const left = [
     'Left in place (unlock the account or the address alone to clear these):',
@@ -29,20 +40,22 @@ export async function unlock(deployment: Deployment, limiter: string | undefined
   };
 }
 
-async function lockoutOf(
+function checkTarget({ resource, ip, key, client }: Target): void {
+  refuseHash(resource, 'it as --key for an account, or as --client for an address');
+  refuseHash(ip, 'it as --client');
+  if ((resource && key) || (ip && client))
+    throw badInput('Give an account or its --key, and --ip or its --client, not both.');
+  if ([resource, ip, key, client].every((value) => value === undefined)) {
+    throw badInput('Give an account, --ip <address>, or both. For hashes from the logs, use --key and --client.');
+  }
+}
+
+export async function lockoutOf(
   { catalog, store, secret }: Deployment,
   limiter: string | undefined,
-  { resource, ip }: Target,
-  warnings: string[],
+  warnings: string[] = [],
 ): Promise<Lockout> {
-  if (resource === undefined && ip === undefined) throw badInput('Give an account, --ip <address>, or both.');
-  const lockouts = [...catalog].flatMap(([name, coded]) => (isLockout(coded) ? { name, ...coded } : []));
-  const chosen = lockouts.find(({ name }) => (limiter === undefined ? lockouts.length === 1 : name === limiter));
-  if (!chosen) {
-    const problem = limiter === undefined ? 'Choose a lockout' : `'${limiter}' is not a lockout`;
-    throw badInput(`${problem}; give --limiter one of: ${lockouts.map(({ name }) => name).join(', ')}.`);
-  }
-  const { hasCaptcha: _, ...options } = chosen;
+  const { hasCaptcha: _, ...options } = chooseLimiter(catalog, limiter, 'lockout', isLockout);
   return createLockout({
     ...options,
     store,
@@ -63,17 +76,23 @@ function hashRows({ key, client }: Inspection): string[][] {
   return [...(key ? [['Key in logs', key]] : []), ...(client ? [['Client in logs', client]] : [])];
 }
 
+/** A rule that is not enforced locks nobody. */
+export function stateOf({ state, mode }: CounterStatus): string {
+  return state === 'locked' && mode !== 'enforce' ? 'tripped' : state;
+}
+
 function counterTable(counters: readonly CounterStatus[]): string[] {
-  const rows = counters.map(({ rule, by, mode, state, failures, maxFailures, retryAfterSeconds: wait, id }) => [
-    rule,
-    by,
-    mode,
-    state === 'locked' && mode !== 'enforce' ? 'tripped' : state,
-    `${failures}/${maxFailures}`,
-    wait === undefined ? '-' : `${Math.floor(wait / 60)}m ${wait % 60}s`,
-    id.slice(0, 8),
+  const rows = counters.map((counter) => [
+    counter.rule,
+    counter.by,
+    counter.mode,
+    stateOf(counter),
+    `${counter.failures}/${counter.maxFailures}`,
+    counter.retryAfterSeconds === undefined ? '-' : timeLeft(counter.retryAfterSeconds),
+    counter.id.slice(0, 8),
+    counter.client ?? '-',
   ]);
-  return table([['RULE', 'BY', 'MODE', 'STATE', 'FAILURES', 'LIFTS IN', 'COUNTER'], ...rows]);
+  return table([['RULE', 'BY', 'MODE', 'STATE', 'FAILURES', 'LIFTS IN', 'COUNTER', 'CLIENT'], ...rows]);
 }
 
 function paragraph(lines: readonly string[]): string[] {

@@ -1,14 +1,24 @@
 import { parse, stringify } from 'yaml';
 import { LimiterError } from '../base/errors.js';
 import { check, isRecord, must, wholeNumber } from '../base/validate.js';
-import { POLICY_KEY, parseStoredPolicy } from '../policy/document.js';
+import { checkPolicySize } from '../store/policy-size.js';
+import type { Catalog } from './catalog.js';
 import { readDataFile } from './data-file.js';
 import type { Deployment } from './deployment.js';
 import { badInput, CliError } from './failures.js';
 import {
+  changePolicy,
+  contentsOf,
+  contentsOrNone,
+  describeChanges,
+  readableBans,
+  settingsOf,
+} from './policy-change.js';
+import {
   ADDRESS_LISTS,
   canonical,
   differences,
+  display,
   flatten,
   type PolicyDocument,
   parsePath,
@@ -18,147 +28,142 @@ import {
   withoutPath,
   withValue,
 } from './policy-document.js';
+import { readCurrent, readHistory } from './policy-store.js';
 import { type Answer, table } from './terminal.js';
 
-/** Every instance reads the policy every five seconds, and a read is billed by its size. */
-const MAX_POLICY_BYTES = 100_000;
-
-interface Stored {
-  readonly version: number;
-  readonly json: string | undefined;
-}
-
-async function readStored({ store }: Deployment): Promise<Stored> {
-  const { version = 0, policy } = await store.read(POLICY_KEY);
-  return { version, json: policy };
-}
-
-function documentOf({ json }: Stored): PolicyDocument {
-  return check(
-    must<PolicyDocument>(isRecord, "replace it with 'policy apply <file>'"),
-    parseStoredPolicy(json),
-    'INVALID_POLICY',
-  );
-}
-
 /** Throws if the stored policy is one that the functions would refuse, ignore or misapply. Returns its version. */
-export async function checkPolicy(deployment: Deployment): Promise<number> {
-  const stored = await readStored(deployment);
-  const [warning] = warningsAbout(valuesInForce(documentOf(stored), deployment.catalog), deployment.catalog);
+export async function checkPolicy({ store, catalog }: Deployment): Promise<number> {
+  const current = await readCurrent(store);
+  const [warning] = warningsAbout(valuesInForce(contentsOf(current).document, catalog), catalog);
   if (warning) throw new CliError(warning);
-  return stored.version;
+  return current.version;
 }
 
 /** Both forms of the answer can be edited and given to `policy apply`. */
 export async function getPolicy(deployment: Deployment): Promise<Answer> {
-  const stored = await readStored(deployment);
-  const document = documentOf(stored);
-  const json = { version: stored.version, ...document };
+  const current = await readCurrent(deployment.store);
+  const { document, bans: storedBans } = contentsOf(current);
   let comments: string[];
   try {
     const overridden = flatten(document);
     const inForce = [...valuesInForce(document, deployment.catalog)];
-    const rows = inForce.map(([path, value]) => [path, display(value), overridden.has(path) ? 'policy' : 'code']);
+    // The lists are printed above, and may be long.
+    const brief = (path: string, value: unknown): string =>
+      ADDRESS_LISTS.includes(path) ? `${[value].flat().length} listed` : display(value);
+    const rows = inForce.map(([path, value]) => [path, brief(path, value), overridden.has(path) ? 'policy' : 'code']);
     comments = table([['IN FORCE', 'VALUE', 'SET BY'], ...rows]);
   } catch (error) {
     if (!(error instanceof LimiterError)) throw error;
     comments = [`This policy is invalid: ${error.detail}`];
   }
-  return { json, lines: [stringify(json), ...comments.map((line) => `# ${line}`)] };
+  const bans = [...(await readableBans(deployment, storedBans))];
+  if (bans.length > 0) comments.push('', ...table([['BANNED', 'UNTIL'], ...bans]));
+  const policy = { version: current.version, ...document };
+  const json = bans.length > 0 ? { bans: bans.map(([target, until]) => ({ target, until })), ...policy } : policy;
+  return { json, lines: [stringify(policy), ...comments.map((line) => `# ${line}`.trimEnd())] };
 }
 
-export async function setPolicy(deployment: Deployment, path: string, words: string[], add: boolean): Promise<Answer> {
+export function setPolicy(deployment: Deployment, path: string, words: string[], add: boolean): Promise<Answer> {
   const parts = parsePath(path, deployment.catalog);
   const isList = ADDRESS_LISTS.includes(path);
   if (add && !isList) throw badInput(`--add is for ${ADDRESS_LISTS.join(' and ')}; leave it out to set ${path}.`);
-  const stored = await readStored(deployment);
-  const document = documentOf(stored);
-  const value = isList
-    ? [...new Set([add ? listAt(document, path) : [], rangesIn(words)].flat())]
-    : parseValue(words.join(' '));
-  return publish(deployment, stored, canonical(withValue(document, parts, value)));
-}
-
-export async function unsetPolicy(deployment: Deployment, path: string, words: string[]): Promise<Answer> {
-  const stored = await readStored(deployment);
-  const document = documentOf(stored);
-  if (words.length > 0) {
-    const listed = listAt(document, path);
-    const ranges = rangesIn(words);
-    const absent = ranges.find((range) => !listed.includes(range));
-    if (absent) throw badInput(`${absent} is not listed under ${path}, which holds: ${display(listed)}.`);
-    return publish(deployment, stored, { ...document, [path]: listed.filter((range) => !ranges.includes(range)) });
-  }
-  // Looked for in the document first, so that what is left of a removed limiter or rule can be unset.
-  const isUnder = (setting: string): boolean => `${setting}.`.startsWith(`${path}.`);
-  if (![...flatten(document).keys()].some(isUnder)) {
-    const [limiter = '', ...rest] = parsePath(path, deployment.catalog);
-    const settings = [...valuesInForce(document, deployment.catalog).keys()];
-    const valid = settings.filter((setting) => setting.startsWith(`${limiter}.`));
-    if (!settings.some(isUnder)) throw unknownName([limiter, ...rest], valid);
-  }
-  return publish(deployment, stored, withoutPath(document, path));
-}
-
-export async function applyPolicy(deployment: Deployment, file: string, folder: string): Promise<Answer> {
-  const stored = await readStored(deployment);
-  const { version, document } = readDataFile(file, folder, (data) => {
-    const shape = must<PolicyDocument>(isRecord, 'give an object with limiter names, allow and deny');
-    const { version = stored.version, ...document } = check(shape, canonical(data), 'INVALID_POLICY');
-    valuesInForce(document, deployment.catalog);
-    return { version: check(wholeNumber(0, 1e9), version, 'INVALID_POLICY', ['version']), document };
+  return changePolicy(deployment, (current) => {
+    const { document } = contentsOf(current);
+    const value = isList
+      ? [...new Set([add ? listAt(document, path) : [], rangesIn(words)].flat())]
+      : parseValue(words.join(' '));
+    const basedOn = isList && !add ? current.version : undefined;
+    return { document: toDocument(withValue(document, parts, value)), basedOn };
   });
-  return publish(deployment, stored, document, version);
 }
 
-async function publish(
-  deployment: Deployment,
-  stored: Stored,
-  document: unknown,
-  basedOn = stored.version,
-): Promise<Answer> {
-  const after = valuesInForce(document, deployment.catalog);
-  const policy = JSON.stringify(document);
-  if (policy.length > MAX_POLICY_BYTES) {
-    throw badInput(
-      `The policy is ${policy.length} bytes; keep it under ${MAX_POLICY_BYTES}, with long lists in a WAF IP set.`,
-    );
-  }
-  if (policy === (stored.json ?? '{}')) {
+export function unsetPolicy(deployment: Deployment, path: string, words: string[]): Promise<Answer> {
+  return changePolicy(deployment, (current) => {
+    const { document } = contentsOf(current);
+    if (words.length > 0) {
+      const listed = new Set(listAt(document, path));
+      const absent = [...new Set(rangesIn(words))].filter((range) => !listed.delete(range));
+      if (absent.length > 0) throw badInput(`${absent[0]} is not listed under ${path}; 'policy get' shows what is.`);
+      return { document: { ...document, [path]: [...listed] } };
+    }
+    // Looked for in the document first, so that what is left of a removed limiter or rule can be unset.
+    const isUnder = (setting: string): boolean => `${setting}.`.startsWith(`${path}.`);
+    if (![...flatten(document).keys()].some(isUnder)) {
+      const [limiter = '', ...rest] = parsePath(path, deployment.catalog);
+      const settings = [...valuesInForce(document, deployment.catalog).keys()];
+      const valid = settings.filter((setting) => setting.startsWith(`${limiter}.`));
+      if (!settings.some(isUnder)) throw unknownName([limiter, ...rest], valid);
+    }
+    return { document: withoutPath(document, path) };
+  });
+}
+
+export function readPolicyFile(
+  file: string,
+  folder: string,
+  catalog: Catalog,
+): { document: PolicyDocument; version?: number } {
+  return readDataFile(file, folder, (data) => {
+    const { version, ...rest } = toDocument(data);
+    // `policy get --json` lists the bans, but only `ban` and `unban` change them.
+    const { bans: _, ...withoutBans } = rest;
+    const document = Array.isArray(rest.bans) ? withoutBans : rest;
+    checkPolicySize(JSON.stringify(document));
+    valuesInForce(document, catalog);
     return {
-      json: { version: stored.version, changes: [] },
-      lines: [`No change; the policy is at version ${stored.version}.`],
+      document,
+      version: version === undefined ? undefined : check(wholeNumber(0, 1e9), version, 'INVALID_POLICY', ['version']),
     };
-  }
+  });
+}
 
-  const version = basedOn + 1;
-  const { item } = await deployment.store.write(POLICY_KEY, { kind: 'publish', policy, version });
-  // Not `applied`: a write that the SDK resent fails on its own first copy.
-  if (item.version !== version || item.policy !== policy) {
-    const problem = `this change was made to version ${basedOn}, but the policy is at version ${item.version ?? 0}`;
-    throw new LimiterError('POLICY_CONFLICT', `${problem}; see 'policy get', then make the change again.`);
-  }
+export function applyPolicy(deployment: Deployment, file: string, folder: string): Promise<Answer> {
+  const { document, version } = readPolicyFile(file, folder, deployment.catalog);
+  return changePolicy(deployment, (current) => ({ document, basedOn: version ?? current.version }));
+}
 
-  const changes = differences(valuesBefore(deployment, stored), after);
-  const diff = changes.flatMap(({ path, from, to }) => [
-    ...(from === undefined ? [] : [`- ${path}: ${display(from)}`]),
-    ...(to === undefined ? [] : [`+ ${path}: ${display(to)}`]),
-  ]);
-  const warnings = warningsAbout(after, deployment.catalog);
-  const saved = `Saved as version ${version}. Limiters that have livePolicy(), as the stack's do, follow within 10 s.`;
+export async function policyHistory(deployment: Deployment): Promise<Answer> {
+  const history = await readHistory(deployment.store);
+  const settings = await Promise.all(
+    history.map((version) => settingsOf(deployment, contentsOrNone(version, version.savedAtMs))),
+  );
+  const asCoded = valuesInForce({}, deployment.catalog);
+  const versions = history.map(({ version, savedAtMs }, at) => ({
+    version,
+    savedAt: savedAtMs ? new Date(savedAtMs).toISOString() : null,
+    changes: differences(settings[at + 1] ?? asCoded, settings[at] ?? asCoded),
+  }));
+  const rows = versions.map(({ version, savedAt, changes }) => {
+    const lines = describeChanges(changes);
+    const more = lines.length > 3 ? ` and ${lines.length - 3} more` : '';
+    return [String(version), savedAt ?? 'unknown', lines.slice(0, 3).join('  ') + more];
+  });
   return {
-    json: { version, changes, warnings },
-    lines: [...diff, saved, ...warnings.map((warning) => `Warning: ${warning}`)],
+    json: { versions },
+    lines: rows.length > 0 ? table([['VERSION', 'SAVED', 'CHANGES'], ...rows]) : ['No policy is stored.'],
   };
 }
 
-function valuesBefore({ catalog }: Deployment, stored: Stored): Map<string, unknown> {
-  try {
-    return valuesInForce(documentOf(stored), catalog);
-  } catch {
-    // An invalid policy must still be replaceable.
-    return valuesInForce({}, catalog);
-  }
+/** Saves an earlier version as a new one, so a rollback can itself be rolled back. Version 0 is the code's own. */
+export async function rollBackPolicy(deployment: Deployment, wanted: number | undefined): Promise<Answer> {
+  const history = await readHistory(deployment.store);
+  const basedOn = history[0]?.version ?? 0;
+  const version = wanted ?? basedOn - 1;
+  const target = version === 0 ? { version, json: undefined } : history.find((one) => one.version === version);
+  if (basedOn === 0) throw badInput('No policy is stored, so there is nothing to roll back.');
+  if (!target)
+    throw badInput(
+      `Version ${version} is not kept; give one of ${history.map((one) => one.version).join(', ')}, or 0.`,
+    );
+  return changePolicy(deployment, () => ({ ...contentsOf(target), basedOn }));
+}
+
+function toDocument(data: unknown): PolicyDocument {
+  return check(
+    must<PolicyDocument>(isRecord, 'give an object with limiter names, allow and deny'),
+    canonical(data),
+    'INVALID_POLICY',
+  );
 }
 
 function parseValue(text: string): unknown {
@@ -177,8 +182,4 @@ function rangesIn(words: readonly string[]): string[] {
 function listAt(document: PolicyDocument, path: string): string[] {
   const list = document[path];
   return Array.isArray(list) ? list : [];
-}
-
-function display(value: unknown): string {
-  return Array.isArray(value) ? `[${value.join(', ')}]` : String(value);
 }

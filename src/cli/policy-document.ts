@@ -4,7 +4,7 @@ import { LimiterError } from '../base/errors.js';
 import { isRecord } from '../base/validate.js';
 import { overrideRules, ruleFields, withDefaults } from '../lockout/rules.js';
 import { toPolicy } from '../policy/document.js';
-import { overrideQuota, quotaFields } from '../rate/quota.js';
+import { monthWarning, overrideQuota, quotaFields } from '../rate/quota.js';
 import { type Catalog, isLockout } from './catalog.js';
 
 export type PolicyDocument = Readonly<Record<string, unknown>>;
@@ -14,6 +14,9 @@ export interface Difference {
   /** Absent where there was, or is, no such setting. */
   readonly from?: unknown;
   readonly to?: unknown;
+  /** The values, or for an address list only the ranges, that went and came. */
+  readonly removed: readonly unknown[];
+  readonly added: readonly unknown[];
 }
 
 export const ADDRESS_LISTS: readonly string[] = ['allow', 'deny'];
@@ -40,6 +43,9 @@ export function warningsAbout(values: ReadonlyMap<string, unknown>, catalog: Cat
     .filter(([path, value]) => value === 'challenge' && lacksCaptcha(path))
     .map(
       ([path]) => `${path} is 'challenge' with no CAPTCHA to solve, so it locks; deploy with captcha, or use 'shadow'.`,
+    )
+    .concat(
+      [...catalog.keys()].flatMap((name) => monthWarning(values.get(`${name}.window`))?.replace(/^/, `${name}.`) ?? []),
     );
 }
 
@@ -51,7 +57,40 @@ export function flatten(value: unknown, path: readonly string[] = []): Map<strin
 export function differences(before: ReadonlyMap<string, unknown>, after: ReadonlyMap<string, unknown>): Difference[] {
   return [...new Set([...before.keys(), ...after.keys()])]
     .map((path) => ({ path, from: before.get(path), to: after.get(path) }))
-    .filter(({ from, to }) => JSON.stringify(from) !== JSON.stringify(to));
+    .filter(({ from, to }) => JSON.stringify(from) !== JSON.stringify(to))
+    .map(({ path, from, to }) => {
+      const entries = (value: unknown): unknown[] =>
+        ADDRESS_LISTS.includes(path) ? [value ?? []].flat() : value === undefined ? [] : [value];
+      const [old, now] = [new Set(entries(from)), new Set(entries(to))];
+      return {
+        path,
+        from,
+        to,
+        removed: [...old].filter((one) => !now.has(one)),
+        added: [...now].filter((one) => !old.has(one)),
+      };
+    });
+}
+
+/** Only a lease that the policy sets is refused. A limit may always be lowered, and then bounds the coded lease. */
+export function checkLeases(
+  changes: readonly Difference[],
+  set: ReadonlyMap<string, unknown>,
+  values: ReadonlyMap<string, unknown>,
+): void {
+  for (const limiter of changes.flatMap(({ path }) => /^(.+)\.(lease|limit)$/.exec(path)?.[1] ?? [])) {
+    const [lease, limit] = [Number(set.get(`${limiter}.lease`)), Number(values.get(`${limiter}.limit`))];
+    if (lease > limit) {
+      throw new LimiterError(
+        'INVALID_POLICY',
+        `${limiter}.lease is ${lease}; give at most the limit, which is ${limit}.`,
+      );
+    }
+  }
+}
+
+export function display(value: unknown): string {
+  return Array.isArray(value) ? `[${value.join(', ')}]` : String(value);
 }
 
 /** One spelling for each value, so that `5 min`, `5M` and `"300s"` are stored and compared as the same. */
@@ -67,6 +106,8 @@ export function canonical(value: unknown, name: string = '', depth: number = 0):
   }
   if (typeof value !== 'string') return value;
   const text = value.trim().toLowerCase();
+  // Kept as typed, so that it can be warned of.
+  if (name === 'window' && depth === 2 && monthWarning(value)) return value.trim();
   if (isDuration(text)) return shortestDuration(toMs(text));
   if (/^(0|[1-9]\d*|true|false)$/.test(text)) return JSON.parse(text);
   return text;

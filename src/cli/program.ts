@@ -1,15 +1,20 @@
-import { Command, CommanderError, Option } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import { DEFAULT_STACK_NAME } from '../app/outputs.js';
-import { type Deployment, findDeployment, type TargetFlags } from './deployment.js';
+import { ban, unban } from './ban-commands.js';
+import { catalogOf, type Deployment, findDeployment, type TargetFlags } from './deployment.js';
 import { doctor } from './doctor.js';
-import { EXIT, toCliError } from './failures.js';
-import { status, unlock } from './lock-commands.js';
-import { applyPolicy, getPolicy, setPolicy, unsetPolicy } from './policy-commands.js';
+import { lockoutOf, status, unlock } from './lock-commands.js';
+import { listLocks } from './locks-command.js';
+import { contentsOf } from './policy-change.js';
+import { applyPolicy, getPolicy, policyHistory, rollBackPolicy, setPolicy, unsetPolicy } from './policy-commands.js';
+import { readCurrent } from './policy-store.js';
+import { resetQuota, showQuota } from './quota-commands.js';
+import { replay } from './replay/command.js';
 import type { Answer, Terminal } from './terminal.js';
 import { addUser, changeUser } from './user-commands.js';
 
-type Flags = TargetFlags & { readonly json?: boolean };
-type Run = (command: (deployment: Deployment) => Promise<Answer>) => Promise<void>;
+export type Flags = TargetFlags & { readonly json?: boolean };
+type Run = (command: (deployment: Deployment, flags: Flags) => Promise<Answer>) => Promise<void>;
 
 const EXIT_CODES = `
 Exit codes:
@@ -21,29 +26,16 @@ Exit codes:
 const examples = (...lines: string[]): string =>
   `\nExamples:\n${lines.map((line) => `  lambda-limiter ${line}`).join('\n')}`;
 
-/** Returns the exit code. */
-export async function runCli(args: readonly string[], terminal: Terminal): Promise<number> {
-  let exitCode: number = EXIT.ok;
-  const program = createProgram(terminal, async (command) => {
-    const flags = program.opts<Flags>();
-    const answer = await command(await findDeployment(flags, terminal));
-    terminal.stdout.write(`${flags.json ? JSON.stringify(answer.json, null, 2) : answer.lines.join('\n')}\n`);
-    exitCode = answer.exitCode ?? EXIT.ok;
-  });
-  try {
-    await program.parseAsync(args, { from: 'user' });
-    return exitCode;
-  } catch (error) {
-    // Commander has printed its own.
-    if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.ok : EXIT.badInput;
-    const failure = toCliError(error);
-    terminal.stderr.write(`${failure.message}\n`);
-    return failure.exitCode;
-  }
+function whole(text: string): number {
+  if (/^\d{1,13}$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('Give a whole number.');
 }
 
-export function createProgram(terminal: Terminal, run: Run): Command {
-  const program = new Command('lambda-limiter')
+/** Declares every command. Each hands its answer to `print`. */
+export function createProgram(terminal: Terminal, print: (answer: Answer) => void): Command {
+  const run: Run = async (command) =>
+    print(await command(await findDeployment(program.opts(), terminal), program.opts()));
+  const program: Command = new Command('lambda-limiter')
     .description('Operates a lambda-limiter deployment.')
     .addOption(
       new Option('--local', "the 'npm start' running from this folder").conflicts(['stack', 'table', 'secret']),
@@ -52,9 +44,18 @@ export function createProgram(terminal: Terminal, run: Run): Command {
       new Option('--stack <name>', `a deployed stack (default: ${DEFAULT_STACK_NAME})`).conflicts(['table', 'secret']),
     )
     .addOption(new Option('--table <name>', "a limiter's table, for deployments of the middleware alone"))
-    .addOption(new Option('--secret <id>', "with --table: the key's Secrets Manager ARN or name"))
+    .addOption(
+      new Option(
+        '--secret <id>',
+        "with --table: the key's Secrets Manager ARN or name (or put the key in LIMITER_SECRET)",
+      ),
+    )
+    .option(
+      '--attributes <names>',
+      "the table's two keys and TTL attribute, such as PK,SK,TTL (default: asks the table)",
+    )
     .option('--limiters <file>', "your limiters' names and options, as JSON or YAML")
-    .option('--limiter <name>', 'the lockout to use, if there are several')
+    .option('--limiter <name>', 'the limiter to use, if there are several')
     .option('--profile <name>', 'AWS profile')
     .option('--region <name>', 'AWS region')
     .option('--json', 'answer in JSON')
@@ -62,6 +63,8 @@ export function createProgram(terminal: Terminal, run: Run): Command {
     .configureOutput({
       writeOut: (text) => terminal.stdout.write(text),
       writeErr: (text) => terminal.stderr.write(text),
+      // It is thrown too, and printed in the same way as any other error.
+      outputError: () => {},
     })
     .exitOverride()
     .addHelpText(
@@ -75,20 +78,9 @@ export function createProgram(terminal: Terminal, run: Run): Command {
     )
     .addHelpText('after', EXIT_CODES);
 
-  const lockCommands = [
-    ['status', status, "Shows failures and locks, and the hashes that this customer's log lines carry"],
-    ['unlock', unlock, 'Frees an account everywhere, an address, or one account at one address'],
-  ] as const;
-  for (const [name, command, description] of lockCommands) {
-    program
-      .command(`${name} [resource]`)
-      .description(description)
-      .option('--ip <address>', "the client's address")
-      .addHelpText('after', examples(`${name} alice@example.com`, `${name} --ip 203.0.113.7`))
-      .action((resource: string | undefined, { ip }: { ip?: string }) =>
-        run((deployment) => command(deployment, program.opts<Flags>().limiter, { resource, ip })),
-      );
-  }
+  addLockCommands(program, terminal, run);
+  addBanCommands(program, run);
+  addQuotaCommands(program.command('quota').description("Shows or resets one key's rate limit"), run);
   addPolicyCommands(program.command('policy').description('Changes limits without a deploy'), terminal, run);
   addUserCommands(program.command('user').description("Manages the login stack's accounts"), terminal, run);
   program
@@ -96,7 +88,87 @@ export function createProgram(terminal: Terminal, run: Run): Command {
     .description('Checks the table, its TTL, the secret and the policy')
     .addHelpText('after', examples('doctor --profile production'))
     .action(() => run(doctor));
+  program
+    .command('replay <file>')
+    .description('Runs a sign-in history through the lockout, to see whom it would refuse. It needs no AWS')
+    .option('--policy <file>', 'a candidate policy, to compare with the current rules')
+    .addHelpText(
+      'after',
+      "\nWith --stack, --local or --table, the current rules are that deployment's, with its live policy.",
+    )
+    .addHelpText('after', examples('replay sign-ins.csv --limiters limiters.yaml --policy tighter.yaml'))
+    .action(async (file: string, { policy: candidateFile }: { policy?: string }) => {
+      const flags = program.opts<Flags>();
+      const deployment = flags.stack || flags.local || flags.table ? await findDeployment(flags, terminal) : undefined;
+      const currentPolicy = deployment ? contentsOf(await readCurrent(deployment.store)).document : {};
+      const catalog = deployment?.catalog ?? catalogOf(flags, terminal);
+      print(await replay({ file, catalog, limiter: flags.limiter, currentPolicy, candidateFile }, terminal));
+    });
   return program;
+}
+
+function addLockCommands(program: Command, terminal: Terminal, run: Run): void {
+  const targeted = (name: string, description: string): Command =>
+    program
+      .command(`${name} [resource]`)
+      .description(description)
+      .option('--ip <address>', "the client's address")
+      .option('--key <hash>', 'the account, by its hash in the logs')
+      .option('--client <hash>', 'the address, by its hash in the logs')
+      .addHelpText('after', examples(`${name} alice@example.com`, `${name} --ip 203.0.113.7`, `${name} --key 'v1#…'`));
+
+  targeted('status', "Shows failures and locks, and the hashes that this customer's log lines carry").action(
+    (resource, target) => run((deployment, { limiter }) => status(deployment, limiter, { resource, ...target })),
+  );
+  targeted('unlock', 'Frees an account everywhere, an address, or one account at one address')
+    .option('--revoke-devices', "also void the account's device tokens, as after a password change")
+    .action((resource, { revokeDevices, ...target }) =>
+      run((deployment, { limiter }) => unlock(deployment, limiter, { resource, ...target }, revokeDevices)),
+    );
+  program
+    .command('locks')
+    .description('Lists what is locked now. It scans the whole table')
+    .option('--limit <count>', 'stop after this many locks', whole)
+    .addHelpText('after', examples('locks', 'locks --limit 20'))
+    .action(({ limit = Number.POSITIVE_INFINITY }) =>
+      run(async (deployment, { limiter, json = false }) =>
+        listLocks(await lockoutOf(deployment, limiter), limit, json, terminal),
+      ),
+    );
+}
+
+function addBanCommands(program: Command, run: Run): void {
+  const targeted = (name: string, description: string): Command =>
+    program
+      .command(`${name} [range]`)
+      .description(description)
+      .option('--client <hash>', 'the client, by its hash in the logs')
+      .addHelpText('after', examples(`${name} 203.0.113.0/24`, `${name} --client 'v1#…'`));
+
+  targeted('ban', 'Refuses an address, a range or a client for a time')
+    .option('--for <duration>', 'how long', '1h')
+    .action((range, { client, for: length }) => run((deployment) => ban(deployment, { range, client }, length)));
+  targeted('unban', 'Ends a ban early').action((range, { client }) =>
+    run((deployment) => unban(deployment, { range, client })),
+  );
+}
+
+function addQuotaCommands(quota: Command, run: Run): void {
+  const targeted = (name: string, description: string): Command =>
+    quota
+      .command(`${name} [key]`)
+      .description(description)
+      .option('--ip <address>', 'for a limit by address')
+      .addHelpText('after', examples(`quota ${name} alice@example.com --limiter me`));
+
+  targeted('show', 'Shows what a key has left')
+    .option('--limit <units>', "this caller's own limit, if your code gives one", whole)
+    .action((key, { ip, limit }) =>
+      run((deployment, { limiter }) => showQuota(deployment, { limiter, key, ip }, limit)),
+    );
+  targeted('reset', 'Forgets what a key has spent').action((key, { ip }) =>
+    run((deployment, { limiter }) => resetQuota(deployment, { limiter, key, ip })),
+  );
 }
 
 function addPolicyCommands(policy: Command, terminal: Terminal, run: Run): void {
@@ -131,9 +203,19 @@ function addPolicyCommands(policy: Command, terminal: Terminal, run: Run): void 
     .action((path: string, ranges: string[]) => run((deployment) => unsetPolicy(deployment, path, ranges)));
   policy
     .command('apply <file>')
-    .description('Replaces the whole policy with a JSON or YAML file')
+    .description('Replaces the whole policy, but not its bans, with a JSON or YAML file')
     .addHelpText('after', examples('policy apply policy.yaml'))
     .action((file: string) => run((deployment) => applyPolicy(deployment, file, terminal.typedIn)));
+  policy
+    .command('history')
+    .description('Lists the last twenty versions, and what each changed')
+    .action(() => run(policyHistory));
+  policy
+    .command('rollback')
+    .argument('[version]', 'default: the one before the current', whole)
+    .description('Saves an earlier version as the newest')
+    .addHelpText('after', examples('policy rollback', 'policy rollback 4'))
+    .action((version?: number) => run((deployment) => rollBackPolicy(deployment, version)));
 }
 
 function addUserCommands(user: Command, terminal: Terminal, run: Run): void {
@@ -141,10 +223,11 @@ function addUserCommands(user: Command, terminal: Terminal, run: Run): void {
   user
     .command('add <username>')
     .description('Adds an account, with a password from a hidden prompt or standard input')
-    .option('--replace', 'give an existing account this password, and enable it')
+    .option('--replace', 'give an existing account this password, enable and unlock it, and revoke its devices')
+    .option('--email <address>', 'where its unlock links go (default: the username, if that is an address)')
     .addHelpText('after', examples('user add alice@example.com', 'user add alice@example.com --replace < password.txt'))
-    .action((username: string, { replace = false }: { replace?: boolean }) =>
-      run((deployment) => addUser(deployment, username, replace, terminal)),
+    .action((username: string, options: { replace?: boolean; email?: string }) =>
+      run((deployment) => addUser(deployment, username, options, terminal)),
     );
   const changes = {
     disable: 'Refuses sign-ins and keeps the account',

@@ -6,7 +6,9 @@ import { badInput, CliError } from './failures.js';
 export interface Terminal {
   readonly stdin: Readable & { readonly isTTY?: boolean };
   readonly stdout: Pick<Writable, 'write'>;
-  readonly stderr: Pick<Writable, 'write'>;
+  readonly stderr: Pick<Writable, 'write'> & { readonly isTTY?: boolean };
+  /** The value of LIMITER_SECRET. */
+  readonly secret?: string;
   /** Where `npm start` would be running. */
   readonly cwd: string;
   /** What file arguments are relative to. */
@@ -15,7 +17,8 @@ export interface Terminal {
 
 /** A command's answer, for programs and for people. */
 export interface Answer {
-  readonly json: unknown;
+  /** Absent if the command has printed its JSON already. */
+  readonly json?: unknown;
   readonly lines: readonly string[];
   readonly exitCode?: number;
 }
@@ -29,6 +32,17 @@ export function table(rows: readonly (readonly string[])[]): string[] {
       .join('  ')
       .trimEnd(),
   );
+}
+
+export function timeLeft(seconds: number): string {
+  const [days, hours, minutes] = [seconds / 86_400, (seconds / 3600) % 24, (seconds / 60) % 60].map(Math.floor);
+  if (days) return `${days}d ${hours}h`;
+  return hours ? `${hours}h ${minutes}m` : `${minutes}m ${seconds % 60}s`;
+}
+
+/** Replaces the last line of progress. Empty text clears it. It shows only on a terminal. */
+export function showProgress({ stderr }: Terminal, text: string): void {
+  if (stderr.isTTY) stderr.write(`\r\u001b[K${text}`);
 }
 
 /** Never from an argument, which would end up in the shell's history and the process list. */

@@ -15,6 +15,8 @@ export type Ranges = ReadonlyMap<number, ReadonlySet<string>>;
 /** All clients whose address cannot be read count as this one. */
 export const UNKNOWN_CLIENT = 'unknown';
 
+const PLAIN_IPV4 = /^((25[0-5]|(2[0-4]|1\d|[1-9])?\d)(\.|$)){4}$/;
+
 /** Reads an address as gateways and proxies write it: perhaps with brackets, a port or a zone. */
 export function parseAddress(input: unknown): Address | undefined {
   if (typeof input !== 'string' || input.length > 100) return undefined;
@@ -28,7 +30,7 @@ export function parseAddress(input: unknown): Address | undefined {
 function parseHost(host: string): Address | undefined {
   // The URL parser would also take '7' and '1.2.3' for IPv4, which in a header are noise.
   if (/^(\w+\.){3}\w+$/.test(host)) {
-    const text = hostnameOf(host);
+    const text = PLAIN_IPV4.test(host) ? host : hostnameOf(host);
     return /^[\d.]+$/.test(text) ? { text, bits: `4${toBits(text.split('.'), 10, 8)}` } : undefined;
   }
   const text = /^[\da-f:.]+$/i.test(host) && hostnameOf(`[${host.replace(/^::(?=\d+\.)/, '::ffff:')}]`).slice(1, -1);
@@ -99,9 +101,13 @@ export function parseRanges(cidrs: readonly string[]): Ranges {
 
 /** Those of `ranges` that hold the address. */
 export function rangesWith(address: Address | undefined, ranges: Ranges): string[] {
-  return [...ranges].flatMap(([length, set]) =>
-    [address?.bits, address?.tunnelBits].map((bits) => bits?.slice(0, length) ?? '').filter((range) => set.has(range)),
-  );
+  const found: string[] = [];
+  for (const [length, set] of ranges) {
+    for (const bits of [address?.bits, address?.tunnelBits]) {
+      if (bits && set.has(bits.slice(0, length))) found.push(bits.slice(0, length));
+    }
+  }
+  return found;
 }
 
 export function inRanges(address: Address | undefined, ranges: Ranges): boolean {

@@ -19,6 +19,8 @@ export function normalizeResource(resource: unknown, options: { readonly caseSen
   // The value itself stays out of these messages: it may be a password typed into the wrong field.
   if (typeof resource !== 'string') throw invalidResource(resource);
   if (isLongerThan(resource, MAX_RESOURCE_LENGTH)) throw invalid('too long');
+  // Most names are plain ASCII, which needs no Unicode rules.
+  if (/^[!-~]+$/.test(resource)) return options.caseSensitive ? resource : resource.toLowerCase();
   const composed = resource.normalize('NFKC');
   const normal = (options.caseSensitive ? composed : foldCase(composed)).trim();
   if (normal === '') throw invalid('blank');
@@ -41,6 +43,7 @@ export function invalidResource(value: unknown): LimiterError {
  * such a spelling as an account of its own, as `admın` beside `admin`.
  */
 export function unusualSpelling(given: string, normal: string): string | undefined {
+  if (given === normal) return undefined;
   const plain = (name: string): string => name.replace(/[A-Z]/g, (letter) => letter.toLowerCase());
   const spelling = plain(given.replace(/^[ \t\r\n]+|[ \t\r\n]+$/g, ''));
   return spelling === plain(normal) ? undefined : spelling;

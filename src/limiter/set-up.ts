@@ -59,11 +59,16 @@ export function setUp<Limits>(options: CheckedOptions, resolve: (overrides: Over
   return { now, report, keys, inForce, forget: store.forget, openVisit, loadPatiently, clientAt };
 }
 
-export function reportDecision(report: Report, { degraded, storeMs }: Visit, hashes: Hashes, refused?: Refusal): void {
+export function reportDecision(
+  report: Report,
+  { degraded, storeMs }: Visit,
+  { key, client }: Hashes,
+  refused?: Refusal,
+): void {
   if (refused) {
     const { rule, reason, retryAfterSeconds } = refused;
-    report({ type: 'refused', rule, reason, retryAfterSeconds, ...hashes, degraded, storeMs });
+    report({ type: 'refused', rule, reason, retryAfterSeconds, key, client, degraded, storeMs });
   } else {
-    report({ type: 'allowed', ...hashes, degraded, storeMs });
+    report({ type: 'allowed', key, client, degraded, storeMs });
   }
 }

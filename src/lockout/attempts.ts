@@ -12,7 +12,7 @@ import { markedAtMs, markOf } from './marks.js';
 import { type Outcome, Reservation, reportLock, type Settlement } from './reservation.js';
 import { restoreFailures } from './restore.js';
 import { DEVICE_RULE, type Rule, rulesForStranger } from './rules.js';
-import { newToken } from './tokens.js';
+import { newStem, toToken } from './tokens.js';
 
 export interface Challenge {
   /** Checks the client's answer. Omit it when there is none. Called last, and only if the answer matters. */
@@ -47,6 +47,7 @@ interface Who {
   readonly hashes: Hashes;
   /** A hash of the name's spelling, if that is unusual. */
   readonly spelling: string | undefined;
+  readonly stem: string;
 }
 
 export function attempts({ now, report, keys, inForce, openVisit, clientAt }: Needs, trustsDevices: boolean): Attempts {
@@ -55,10 +56,10 @@ export function attempts({ now, report, keys, inForce, openVisit, clientAt }: Ne
     const account = keys.subject('resource', resource);
     const client = keys.subject('address', needsAddress ? clientAt(address) : UNKNOWN_CLIENT);
     const tag = spelling && (keys.sign('device', ['spelling', spelling])?.slice(0, 8) ?? 'unknown');
-    return { account, client, hashes: { key: account.hash, client: client.hash }, spelling: tag };
+    return { account, client, hashes: { key: account.hash, client: client.hash }, spelling: tag, stem: newStem(now()) };
   }
 
-  function counterFor(rule: Rule, { account, client, hashes, spelling }: Who, device?: Device): RuleCounter {
+  function counterFor(rule: Rule, { account, client, hashes, spelling, stem }: Who, device?: Device): RuleCounter {
     const isPair = rule.by === 'resource+ip';
     const subject = rule.by === 'ip' ? client : account;
     const { id, key } = keys.counter(subject, rule.name, isPair ? client.name : (device?.id ?? ''));
@@ -68,7 +69,7 @@ export function attempts({ now, report, keys, inForce, openVisit, clientAt }: Ne
       const isNews = untilMs !== undefined && untilMs > now() && missed.lockedUntilMs === undefined;
       if (isNews) reportLock(report, rule, untilMs - now(), hashes, rule.mode === 'enforce');
     };
-    return { id, key, rule, restore, token: newToken(now(), isPair ? client.hash : undefined, spelling) };
+    return { id, key, rule, restore, token: toToken(stem, isPair ? client.hash : undefined, spelling) };
   }
 
   async function revokedAtMs(visit: Visit, account: Subject): Promise<number> {
@@ -148,11 +149,11 @@ export function attempts({ now, report, keys, inForce, openVisit, clientAt }: Ne
       const settlement = await reservation.settle(outcome, followUp);
       const { key, client } = who.hashes;
       const deviceHash = trusted && keys.sign('counter', ['device', device.id]);
-      const facts = { key, client, startedAtMs, ...(deviceHash && { device: deviceHash }) };
+      const facts = { key, client, startedAtMs, device: deviceHash };
       if (outcome === 'success')
         report({ type: 'succeeded', earlierFailures: reservation.earlierFailures(), ...facts });
       else if (outcome !== 'ignored') report({ type: 'failed', ...facts });
-      const token = await issuing;
+      const token = issuing && (await issuing);
       return token ? { ...settlement, device: token } : settlement;
     }
     let settled: Promise<Settlement> | undefined;

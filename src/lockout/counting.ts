@@ -1,8 +1,8 @@
 // One attempt's steps on one counter: reserve a place, then keep it as a failure or give it back.
-import { without } from '../store/changes.js';
 import { type Item, MAX_ROUNDS } from '../store/contract.js';
 import type { Counter, Visit } from '../store/resilient/visit.js';
 import type { Rule } from './rules.js';
+import { timeOf } from './tokens.js';
 import { isFull, judge, lock, reservation, tokensInWindow, type Verdict } from './verdict.js';
 
 /** Tokens that have left the window are removed once there are this many, which keeps an item small. */
@@ -14,10 +14,14 @@ export interface RuleCounter extends Counter {
   readonly token: string;
 }
 
-/** If the state is `'open'`, `item` is the counter as this attempt's token left it. */
-export type Reserved = Verdict & { readonly item: Item };
+/** If the verdict is `'open'`, `item` is the counter as this attempt's token left it. */
+export interface Reserved {
+  readonly verdict: Verdict;
+  readonly item: Item;
+}
 
 export interface Settled {
+  readonly rule: Rule;
   readonly failures: number;
   /** Present if the counter is now locked. */
   readonly lockedUntilMs?: number;
@@ -25,7 +29,7 @@ export interface Settled {
   readonly beganLock?: boolean;
 }
 
-export function isClosed({ state }: Verdict): boolean {
+function isClosed({ state }: Verdict): boolean {
   return state === 'locked' || state === 'revoked';
 }
 
@@ -37,12 +41,12 @@ export async function reserve(visit: Visit, counter: RuleCounter, nowMs: number)
   let item = isProbablyClosed ? (visit.recent(counter) ?? (await visit.read(counter))) : {};
   for (let round = 0; round < MAX_ROUNDS; round++) {
     const verdict = judge(item, rule, nowMs);
-    if (verdict.state !== 'open') return { ...verdict, item };
+    if (verdict.state !== 'open') return { verdict, item };
     ({ item } = await visit.write(counter, reservation(item, rule, token, nowMs)));
     // Not `applied`: when the SDK resends a write, its condition can fail on its own first copy.
-    if (item.tokens?.includes(token)) return { state: 'open', item };
+    if (item.tokens?.includes(token)) return { verdict, item };
   }
-  return { state: 'busy', item };
+  return { verdict: { state: 'busy' }, item };
 }
 
 /** The token is already stored, so only the failure that fills the counter has a lock to write. */
@@ -51,12 +55,12 @@ export async function keepFailure(visit: Visit, counter: RuleCounter, item: Item
   if (!isFull(item, rule, nowMs)) {
     const stale = staleTokens(item, rule, nowMs);
     if (stale.length >= MAX_STALE_TOKENS) await release(visit, counter, stale);
-    return { failures: (item.tokens?.length ?? 0) - stale.length };
+    return { rule, failures: (item.tokens?.length ?? 0) - stale.length };
   }
   const { applied, item: after } = await visit.write(counter, lock(item, rule, nowMs));
   const { lockedUntilMs = nowMs } = after;
-  if (lockedUntilMs <= nowMs) return { failures: tokensInWindow(after, rule, nowMs).length };
-  return { failures: rule.maxFailures, lockedUntilMs, beganLock: applied };
+  if (lockedUntilMs <= nowMs) return { rule, failures: tokensInWindow(after, rule, nowMs).length };
+  return { rule, failures: rule.maxFailures, lockedUntilMs, beganLock: applied };
 }
 
 /** Removes `tokens` if the first of them is still there. */
@@ -71,5 +75,5 @@ export async function release(
 }
 
 function staleTokens(item: Item, rule: Rule, nowMs: number): string[] {
-  return without(item.tokens, tokensInWindow(item, rule, nowMs));
+  return (item.tokens ?? []).filter((token) => timeOf(token) <= nowMs - rule.windowMs);
 }

@@ -56,11 +56,11 @@ export class Reservation {
     const knownLock = longest(enforced.map((counter) => this.#lockIn(this.visit.recent(counter), counter.rule)));
     let refused = knownLock ?? (await this.#reserve(first));
     if (!refused) {
-      refused = longest(await Promise.all(wider.map((counter) => this.#reserve(counter))));
+      refused = longest(await inParallel(wider, (counter) => this.#reserve(counter)));
     } else if (refused.reason === 'locked') {
       // Another rule may be locked for longer, and only the longest wait is true.
       const others = enforced.filter(({ rule }) => rule.name !== refused?.rule);
-      refused = longest([refused, ...(await Promise.all(others.map((counter) => this.#lookForLock(counter))))]);
+      refused = longest([refused, ...(await inParallel(others, (counter) => this.#lookForLock(counter)))]);
     }
     this.refusal = this.visit.isWaived ? knownLock : refused;
   }
@@ -68,19 +68,19 @@ export class Reservation {
   /** Gives back every place, for an attempt that does not go ahead. */
   async cancel(): Promise<void> {
     const visit = this.visit.followUp();
-    await Promise.all([...this.#held.keys()].map((counter) => release(visit, counter, [counter.token])));
+    await inParallel([...this.#held.keys()], (counter) => release(visit, counter, [counter.token]));
   }
 
   /** Any outcome that is not known counts as a failure, so that a mistake cannot switch the lockout off. */
   async settle(outcome: Outcome, visit: Visit): Promise<Settlement> {
-    const results = await Promise.all(
-      this.counters.map(async (counter) => {
-        const item = this.#held.get(counter);
-        if (counter.rule.mode === 'shadow') await this.#settleShadow(counter, outcome, visit);
-        const settled = item && (await this.#settleHeld(counter, item, outcome, visit));
-        return settled && this.#isEnforced(counter.rule) ? [{ ...settled, rule: counter.rule }] : [];
-      }),
-    ).then((lists) => lists.flat());
+    const all = await inParallel(this.counters, (counter) => {
+      const item = this.#held.get(counter);
+      if (item) return this.#settleHeld(counter, item, outcome, visit);
+      return counter.rule.mode === 'shadow' ? this.#settleShadow(counter, outcome, visit) : undefined;
+    });
+    const results = all.filter(
+      (settled): settled is Settled => settled !== undefined && this.#isEnforced(settled.rule),
+    );
 
     if (results.length === 0) return {};
     const attemptsRemaining = Math.max(
@@ -109,10 +109,10 @@ export class Reservation {
     const { rule } = counter;
     let refused: Refusal | undefined;
     try {
-      const reserved = await reserve(this.visit, counter, this.#startedAtMs);
-      if (reserved.state === 'open') this.#held.set(counter, reserved.item);
-      this.isUsedUp = reserved.state === 'revoked';
-      refused = this.#refusalFor(reserved, rule);
+      const { verdict, item } = await reserve(this.visit, counter, this.#startedAtMs);
+      if (verdict.state === 'open') this.#held.set(counter, item);
+      this.isUsedUp = verdict.state === 'revoked';
+      refused = this.#refusalFor(verdict, rule);
     } catch (error) {
       refused = refusal(reasonFor(error), rule.name);
     }
@@ -149,16 +149,16 @@ export class Reservation {
     // Only tokens seen at the reservation are cleared. A guess made since then is not this success's to forgive.
     const { tokens, forgetStrikes } = forgiven(counter, item, outcome);
     await release(visit, counter, [token, ...without(tokens, [token])], forgetStrikes);
-    return { failures: without(this.#live(item, rule), [token, ...tokens]).length };
+    return { rule, failures: without(this.#live(item, rule), [token, ...tokens]).length };
   }
 
-  async #settleShadow(counter: RuleCounter, outcome: Outcome, visit: Visit): Promise<void> {
+  async #settleShadow(counter: RuleCounter, outcome: Outcome, visit: Visit): Promise<undefined> {
     const { rule } = counter;
     let verdict: Verdict;
     if (isFailure(outcome)) {
       const reserved = await reserve(visit, counter, this.#startedAtMs);
-      if (reserved.state === 'open') await this.#settleHeld(counter, reserved.item, outcome, visit);
-      verdict = reserved;
+      ({ verdict } = reserved);
+      if (verdict.state === 'open') await this.#settleHeld(counter, reserved.item, outcome, visit);
     } else {
       const item = await visit.read(counter);
       verdict = judge(item, rule, this.#startedAtMs);
@@ -189,6 +189,10 @@ function forgiven(
   const spelling = spellingOf(token);
   const tokens = (item.tokens ?? []).filter((other) => spellingOf(other) === spelling);
   return { tokens, forgetStrikes: !spelling && tokens.length === item.tokens?.length };
+}
+
+function inParallel<T>(counters: readonly RuleCounter[], run: (counter: RuleCounter) => T): Promise<Awaited<T>[]> {
+  return Promise.all(counters.map(run));
 }
 
 function isFailure(outcome: Outcome): boolean {

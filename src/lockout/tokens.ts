@@ -1,13 +1,16 @@
 // A token stands for one attempt in one counter: `<time in base 36>.<random>[.<client's hash>][~<spelling>]`.
 import { randomUUID } from 'node:crypto';
 
-/** `spelling` is a hash, given only for an unusual spelling of the name. */
-export function newToken(nowMs: number, client?: string, spelling?: string): string {
+/** The part that all of one attempt's tokens share. */
+export function newStem(nowMs: number): string {
   // randomUUID() draws on a buffer, and is many times quicker than randomBytes().
-  const parts = [nowMs.toString(36), '.', randomUUID().slice(-10)];
-  if (client) parts.push('.', client);
-  if (spelling) parts.push('~', spelling);
-  return parts.join('');
+  return `${nowMs.toString(36)}.${randomUUID().slice(-10)}`;
+}
+
+/** `spelling` is a hash, given only for an unusual spelling of the name. */
+export function toToken(stem: string, client: string | undefined, spelling: string | undefined): string {
+  // join() makes one flat string. A template would keep each of its parts in memory too.
+  return [stem, client && `.${client}`, spelling && `~${spelling}`].join('');
 }
 
 export function timeOf(token: string): number {
@@ -20,5 +23,5 @@ export function clientOf(token: string): string | undefined {
 }
 
 export function spellingOf(token: string): string | undefined {
-  return token.split('~')[1];
+  return token.includes('~') ? token.split('~')[1] : undefined;
 }

@@ -47,6 +47,10 @@ export interface PolicyReader extends LivePolicy {
  * const lockout = createLockout({ name: 'login', store, secret, policy: livePolicy() });
  */
 export function livePolicy(): LivePolicy {
+  return policyReader();
+}
+
+export function policyReader(): PolicyReader {
   let current = toPolicy({});
   let json: string | undefined;
   let checkedAtMs: number | undefined;
@@ -100,8 +104,7 @@ export function livePolicy(): LivePolicy {
     };
   }
 
-  const reader: PolicyReader = { [Symbol.toStringTag]: 'LivePolicy', follow };
-  return reader;
+  return { [Symbol.toStringTag]: 'LivePolicy', follow };
 }
 
 interface Resolved<Limits> {

@@ -13,26 +13,26 @@ import type { Adjust, Change, Item, Spend } from './contract.js';
  * });
  */
 export function applyChange(item: Item, change: Change): Item | undefined {
-  const tokens = item.tokens ?? [];
+  const { tokens = [], lockedUntilMs, strikes } = item;
   switch (change.kind) {
     case 'reserve': {
       const { token, expiresAtSeconds } = change;
-      if (tokens.includes(token)) return { ...item, expiresAtSeconds };
-      const hasExpiredStrikes = item.strikes !== undefined && (item.expiresAtSeconds ?? 0) <= change.nowSeconds;
-      if (tokens.length >= change.capacity || item.lockedUntilMs !== undefined || hasExpiredStrikes) return undefined;
-      return { ...item, tokens: tokens.concat(token), expiresAtSeconds };
+      if (tokens.includes(token)) return { tokens, lockedUntilMs, strikes, expiresAtSeconds };
+      const hasExpiredStrikes = strikes !== undefined && (item.expiresAtSeconds ?? 0) <= change.nowSeconds;
+      if (tokens.length >= change.capacity || lockedUntilMs !== undefined || hasExpiredStrikes) return undefined;
+      return { tokens: tokens.concat(token), lockedUntilMs, strikes, expiresAtSeconds };
     }
     case 'lock': {
-      const { lockedUntilMs, expiresAtSeconds } = change;
-      const hasOtherLock = (item.lockedUntilMs ?? lockedUntilMs) !== lockedUntilMs;
+      const hasOtherLock = (lockedUntilMs ?? change.lockedUntilMs) !== change.lockedUntilMs;
       if (!areSameTokens(tokens, change.tokens) || hasOtherLock) return undefined;
-      return { ...item, lockedUntilMs, expiresAtSeconds };
+      return { tokens, lockedUntilMs: change.lockedUntilMs, strikes, expiresAtSeconds: change.expiresAtSeconds };
     }
     case 'release':
       if (!tokens.includes(change.token)) return undefined;
       return {
         tokens: nonEmpty(without(tokens, change.tokens)),
-        strikes: change.forgetStrikes ? undefined : item.strikes,
+        lockedUntilMs: undefined,
+        strikes: change.forgetStrikes ? undefined : strikes,
         expiresAtSeconds: item.expiresAtSeconds,
       };
     case 'replace':
@@ -66,6 +66,7 @@ function areSameTokens(a: readonly string[] = [], b: readonly string[] = []): bo
 }
 
 export function without(tokens: readonly string[] = [], unwanted: readonly string[] = []): string[] {
+  if (unwanted.length < 8) return tokens.filter((token) => !unwanted.includes(token));
   const skip = new Set(unwanted);
   return tokens.filter((token) => !skip.has(token));
 }

@@ -3,8 +3,11 @@ import { join } from 'node:path';
 import { CloudFormationClient, DescribeStacksCommand } from '@aws-sdk/client-cloudformation';
 import { DescribeTableCommand, DescribeTimeToLiveCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
+import { PutCommand, ScanCommand } from '@aws-sdk/lib-dynamodb';
 import { mockClient } from 'aws-sdk-client-mock';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import { createTable } from '../../src/app/local/aws.js';
+import { storeChecks } from '../../src/store/checks.js';
 import { tableDefinition } from '../../src/store/dynamodb/index.js';
 import { cli } from '../support/cli.js';
 import { useDynamo } from '../support/dynamo.js';
@@ -88,4 +91,33 @@ test.each([
   tables.on(DescribeTableCommand).resolves({ Table: { ...tableDefinition('t'), TableStatus: 'ACTIVE' } });
   tables.on(DescribeTimeToLiveCommand).resolves({ TimeToLiveDescription });
   expect(await cli('doctor')).toMatchObject({ code, stdout: expect.stringMatching(line) });
+});
+
+test("works in a table of the user's own, with the secret from the environment, and leaves their items alone", async () => {
+  const attributes = { partition: 'Key', sort: 'Range', ttl: 'TTL' };
+  const TableName = `own-${dynamo.tableName}`;
+  await createTable(
+    dynamo.client,
+    JSON.parse(JSON.stringify(tableDefinition(TableName)).replaceAll('"pk"', '"Key"').replaceAll('"sk"', '"Range"')),
+  );
+  const theirs = [
+    { Key: 'policy', Range: 'v1', version: 1 },
+    { Key: 'user#1', Range: 'pair#1', tokens: new Set(['0.x']), lockedUntil: 9e12 },
+  ];
+  for (const Item of theirs) await dynamo.documents.send(new PutCommand({ TableName, Item }));
+  const items = async () => (await dynamo.documents.send(new ScanCommand({ TableName }))).Items;
+  const store = dynamo.store({ tableName: TableName, attributes });
+  for (const { run } of storeChecks) await run(store);
+  await lockAlice({ store });
+
+  const run = (line) => cli(`${line} --table ${TableName}`, { secret: SECRET });
+  expect(JSON.parse((await run('locks --json')).stdout).locks).toHaveLength(1);
+  expect((await run('doctor')).stdout).toMatch(/ok +table .* Key, Range.*ok +secret/s);
+  expect((await run(`unlock ${ALICE.resource} --attributes Key,Range,TTL`)).stdout).toMatch(/Cleared:.*locked/s);
+  expect((await run('policy set login.pair.maxFailures 3')).stderr).toMatch(
+    /an item of your own under the policy's key/,
+  );
+  expect(await items()).toEqual(expect.arrayContaining(theirs));
+  expect((await items()).filter((item) => 'expiresAt' in item || 'pk' in item)).toEqual([]);
+  expect(secrets.calls()).toEqual([]);
 });

@@ -1,18 +1,31 @@
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
-import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { BatchWriteCommand } from '@aws-sdk/lib-dynamodb';
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { accountsTable, accountsTableDefinition } from '../../src/app/api/accounts.js';
 import { checkAgainst } from '../../src/app/api/credentials.js';
 import { describeLimiters, loginRules } from '../../src/app/api/routes.js';
 import { toSettings } from '../../src/app/api/settings.js';
 import { createTable, startSecretsManager } from '../../src/app/local/aws.js';
 import { announceLocalRun } from '../../src/app/local/local-run.js';
+import { livePolicy } from '../../src/index.js';
 import { POLICY_KEY } from '../../src/policy/document.js';
+import v1 from '../fixtures/format-v1.json' with { type: 'json' };
 import { cli } from '../support/cli.js';
 import { useDynamo } from '../support/dynamo.js';
 import { useFolder } from '../support/processes.js';
-import { ALICE, createWorld, fail, inParallel, SECRET } from '../support/world.js';
+import {
+  ALICE,
+  addressNumber,
+  attempt,
+  createWorld,
+  fail,
+  inParallel,
+  inTurn,
+  SECRET,
+  times,
+} from '../support/world.js';
 
 const dynamo = useDynamo();
 const folder = useFolder();
@@ -54,13 +67,104 @@ test('status does not call a shadow rule locked', async () => {
   expect((await local(`status ${ALICE.resource}`)).stdout).toMatch(/account +resource +shadow +tripped/);
 });
 
+describe('on call', () => {
+  /** A lockout on the real clock, as the CLI is, with Alice locked at one address and failing at another. */
+  async function attacked() {
+    const world = Object.assign(createWorld(dynamo.store), { nowMs: Date.now() });
+    const lockout = world.lockout({ rules: loginRules(toSettings()), policy: livePolicy() });
+    await fail(lockout, 5);
+    await fail(lockout, 1, { ...ALICE, ip: '192.0.2.9' });
+    const [{ key, client }] = world.eventsOf('failed');
+    const reasonAt = async (ip, seconds = 5) => {
+      world.pass(seconds);
+      return attempt(lockout, 'ignored', { resource: 'bob', ip });
+    };
+    return { world, key, client, reasonAt };
+  }
+
+  test('the hashes of a failed line find the lock, and lift that one pair', async () => {
+    const { key, client } = await attacked();
+    expect((await json('locks')).locks).toMatchObject([
+      { key, client, rule: 'pair', retryAfterSeconds: expect.any(Number) },
+    ]);
+    expect((await local('locks')).stdout).toMatch(/KEY +CLIENT +RULE.*pair +locked +[345]m \d+s\n1 locked/s);
+    expect((await json(`status --client ${client.slice(3)}`)).counters).toMatchObject([
+      { rule: 'address', failures: 5 },
+    ]);
+    expect((await json(`unlock --key ${key} --client ${client}`)).cleared).toMatchObject([
+      { rule: 'pair', failures: 5 },
+    ]);
+    expect((await json(`status --key ${key}`)).counters).toMatchObject([
+      { rule: 'account' },
+      { rule: 'pair', failures: 1 },
+    ]);
+    expect(await json('locks')).toMatchObject({ locks: [], complete: true });
+  });
+
+  test('locks pages through a large table, with progress, and can stop early', async () => {
+    const lock = { tokens: new Set(['0.x']), lockedUntil: Date.now() + 600_000, padding: 'x'.repeat(100_000) };
+    const puts = times(25, (index) => ({
+      PutRequest: { Item: { pk: `v1#${`${index}`.padStart(22, 'k')}`, sk: 'pair#x', ...lock } },
+    }));
+    await dynamo.documents.send(new BatchWriteCommand({ RequestItems: { [dynamo.tableName]: puts } }));
+    const scans = () => dynamo.proxy.calls.splice(0).filter(({ action }) => action === 'Scan').length;
+    const all = await cli('locks --local --json', { folder, isTTY: true });
+    expect([JSON.parse(all.stdout).locks.length, scans(), all.stderr]).toEqual([
+      25,
+      3,
+      expect.stringContaining('counters read'),
+    ]);
+    expect([await json('locks --limit 2'), scans()]).toMatchObject([{ locks: [{}, {}], complete: false }, 1]);
+  });
+
+  test('a ban has the true wait, ends by itself, is then dropped, and stores no plain address', async () => {
+    const { client, reasonAt } = await attacked();
+    expect((await local('ban 198.51.100.77/24 --for 1h')).stdout).toMatch(/^\+ ban 198.51.100.0\/24: until /);
+    await local(`ban --client ${client} --for 1m`);
+    expect((await reasonAt('198.51.100.5')).retryAfterSeconds).toBeGreaterThan(3590);
+    expect(await reasonAt(ALICE.ip)).toMatchObject({ reason: 'denied', rule: 'ban' });
+    expect((await local('status --ip 198.51.100.5')).stdout).toMatch(/banned for \d+ s more/);
+    expect((await reasonAt(ALICE.ip, 600)).allowed).toBe(true);
+    expect(JSON.stringify(await dynamo.items())).not.toContain('198.51');
+
+    vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 61_000 });
+    onTestFinished(() => vi.useRealTimers());
+    writeFileSync(join(folder, 'same.json'), (await local('policy get --json')).stdout);
+    await local('policy apply same.json');
+    expect([await storedPolicy(), (await json('policy get')).bans]).toMatchObject([
+      expect.not.stringContaining(client),
+      [{ target: '198.51.100.0/24' }],
+    ]);
+    await local('unban 198.51.100.0/24');
+    expect((await reasonAt('198.51.100.5')).allowed).toBe(true);
+  });
+
+  test("a key's quota is shown and reset", async () => {
+    await createWorld(dynamo.store).limiter({ name: 'me', limit: 120, now: Date.now }).take('alice', { cost: 20 });
+    expect((await local('quota show alice --limiter me')).stdout).toMatch(/Remaining +100 of 120/);
+    await local('quota reset alice --limiter me');
+    expect(await json('quota show alice --limiter me --limit 500')).toMatchObject({ remaining: 500 });
+  });
+
+  test("every command of the runbook runs, with an attack's own hashes", async () => {
+    const { key, client } = await attacked();
+    const runbook = readFileSync('docs/operating.md', 'utf8').split('## Alarms')[1];
+    const commands = [...runbook.matchAll(/^npm run cli -- (.+?)(?: +# .*)?$/gm)].map(([, line]) => line);
+    expect(commands.length).toBeGreaterThan(10);
+    for (const line of commands) {
+      const { code, stderr } = await local(line.replace('<key>', key).replace('<client>', client));
+      expect([line, code, stderr]).toEqual([line, 0, '']);
+    }
+  });
+});
+
 describe('policy', () => {
   test('set and unset print the old and the new value', async () => {
     expect((await local('policy set login.pair.maxFailures 3')).stdout).toMatch(
       /^- login.pair.maxFailures: 5\n\+ login.pair.maxFailures: 3\nSaved as version 1/,
     );
     expect((await json('policy unset login.pair.maxFailures')).changes).toEqual([
-      { path: 'login.pair.maxFailures', from: 3, to: 5 },
+      { path: 'login.pair.maxFailures', from: 3, to: 5, removed: [3], added: [5] },
     ]);
     expect(await json('policy get')).toEqual({ version: 2 });
   });
@@ -85,6 +189,7 @@ describe('policy', () => {
     ['set login.pear.maxFailures 3', /login.pear is not a rule; use one of pair, address, account/],
     ['set login.pair.max 3', /login.pair.max is not known; use one of by, maxFailures/],
     ['set login.pair.window 300', /window is 300; give a duration/],
+    ['set me.lease 500', /me.lease is 500; give at most the limit, which is 120/],
     ['set me.limit 0', /me.limit is 0/],
     ['set deny 10.0.0/8', /give an address or a CIDR range/],
     ['unset login.pear', /login.pear is not known; use one of login.pair/],
@@ -101,9 +206,56 @@ describe('policy', () => {
   test('operators who write at once never overwrite each other', async () => {
     const names = ['me', 'login-requests', 'service-reports', 'service-default'];
     const results = await inParallel(4, (index) => local(`policy set ${names[index]}.limit 7`));
-    const saved = names.filter((_, index) => results[index].code === 0);
-    expect(Object.keys(JSON.parse(await storedPolicy())).sort()).toEqual(saved.sort());
-    expect(results.filter(({ code }) => code !== 0 && code !== 3)).toEqual([]);
+    expect(results.map(({ code }) => code)).toEqual([0, 0, 0, 0]);
+    expect(Object.keys(JSON.parse(await storedPolicy())).sort()).toEqual(names.sort());
+    expect((await json('policy history')).versions.map(({ version }) => version)).toEqual([4, 3, 2, 1]);
+  });
+
+  test('replacing a list prints each range that went and came', async () => {
+    await local('policy set deny 192.0.2.1 192.0.2.2');
+    expect((await local('policy set deny 192.0.2.2 192.0.2.3')).stdout).toMatch(
+      /^- deny: 192.0.2.1\n\+ deny: 192.0.2.3\nSaved/,
+    );
+  });
+
+  test("takes calendar windows and a limit below the coded lease, and warns of '1M'", async () => {
+    expect((await json('policy set me.window calendar-month')).warnings).toEqual([]);
+    expect((await local('policy set service-billing.limit 5')).code).toBe(0);
+    expect((await local('policy set me.window 1M')).stdout).toMatch(/Warning: me.window is '1M'.*calendar-month/);
+  });
+
+  test("the first release's policy begins the history, which keeps twenty versions to roll back to", async () => {
+    const first = v1.tables.limiter[0].policy.S.replace('"api"', '"me"');
+    await dynamo.store().write(POLICY_KEY, { kind: 'publish', policy: first, version: 1 });
+    await local('policy set me.limit 7');
+    expect((await json('policy history')).versions).toMatchObject([
+      { version: 2, savedAt: expect.stringMatching(/Z$/), changes: [{ path: 'me.limit', from: 50, to: 7 }] },
+      { version: 1, savedAt: null },
+    ]);
+    expect((await local('policy rollback')).stdout).toMatch(/^- me.limit: 7\n\+ me.limit: 50\nSaved as version 3/);
+    expect(await storedPolicy()).toBe(first);
+    await inTurn(19, (index) => local(`policy set me.limit ${100 + index}`));
+    expect(await dynamo.items()).toHaveLength(21);
+    expect(await local('policy rollback 2')).toMatchObject({
+      code: 2,
+      stderr: expect.stringMatching(/not kept; give one of 22/),
+    });
+    expect((await json('policy rollback 4')).changes).toMatchObject([{ to: 100 }]);
+  });
+
+  test('10,000 ranges fit, and a policy past the limit is refused before the write', async () => {
+    const ranges = (count) => ({ deny: times(count, (n) => `10.${n >> 16}.${(n >> 8) & 255}.${n & 255}/32`) });
+    await expect(
+      dynamo.store().write(POLICY_KEY, { kind: 'publish', policy: JSON.stringify(ranges(100_000)), version: 1 }),
+    ).rejects.toThrow(/over the limit of 350000/);
+    expect(await apply(JSON.stringify(ranges(25_000)))).toMatchObject({
+      code: 2,
+      stderr: expect.stringMatching(/over the limit of 350000/),
+    });
+    expect(dynamo.proxy.calls.filter(({ action }) => action === 'UpdateItem')).toEqual([]);
+    expect((await apply(JSON.stringify(ranges(10_000)))).stdout).toContain('and 9800 more');
+    const lockout = createWorld(dynamo.store).lockout({ policy: livePolicy() });
+    expect((await lockout.begin({ ...ALICE, ip: '10.0.39.15' })).reason).toBe('denied');
   });
 
   test('a file from policy get applies, unless the policy has changed since', async () => {
@@ -177,6 +329,22 @@ describe('user', () => {
     });
   });
 
+  test('a new password unlocks the account, revokes its devices and keeps its address', async () => {
+    const lockout = createWorld(dynamo.store).lockout({ now: Date.now, trustDevices: true });
+    const erin = { resource: 'erin', ip: addressNumber(1) };
+    await local('user add erin --email erin@example.org', Readable.from(['old']));
+    const device = await lockout.trust(erin);
+    await fail(lockout, 5, erin);
+    await local('user add erin --replace', Readable.from(['new']));
+    expect((await json('status erin')).counters).toEqual([]);
+    await attempt(createWorld(dynamo.store).lockout({ now: Date.now, trustDevices: true }), 'failure', {
+      ...erin,
+      device,
+    });
+    expect((await json('status erin')).counters).toMatchObject([{ rule: 'pair', failures: 1 }]);
+    expect(await accountsTable('accounts', dynamo.client).find('erin')).toMatchObject({ email: 'erin@example.org' });
+  });
+
   test('the prompt asks twice and shows nothing', async () => {
     expect((await local('user add carol', typed('one\r', 'two\r'))).code).toBe(2);
     expect(await local('user add carol', typed('hunter2\r', 'hunter2\r'))).toEqual({
@@ -204,8 +372,19 @@ test.each(['status', 'unlock', 'doctor', 'policy set', 'policy apply', 'user add
 
 test.each([
   ['unlock', /Give an account, --ip/],
+  [`status v1#${'x'.repeat(22)}`, /is a hash from the logs; give it as --key/],
+  ['status --key abc', /give a hash from the logs/],
+  ['ban 10.0.0/8', /not an address or a range/],
+  ['ban 10.0.0.1 --for 60', /--for is '60'; give a duration/],
+  ['unban 10.0.0.1', /There is no ban on 10.0.0.1/],
+  ['user add x --email a,b@example.org', /give one address/],
+  ['quota show k', /Choose a rate limiter/],
   ['unlok bob', /Did you mean unlock/],
   ['status bob --limiter me', /'me' is not a lockout; give --limiter one of: login/],
-])('%s is a usage error', async (args, message) => {
+])('%s is a usage error, and is JSON under --json', async (args, message) => {
+  expect(JSON.parse((await local(`${args} --json`)).stderr).error).toEqual({
+    code: expect.any(String),
+    message: expect.stringMatching(message),
+  });
   expect(await local(args)).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
 });

@@ -1,7 +1,9 @@
 // The README's commands, as real processes.
 import { spawn } from 'node:child_process';
+import { scryptSync } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, request as httpRequest } from 'node:http';
+import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { DynamoDBClient, PutItemCommand } from '@aws-sdk/client-dynamodb';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
@@ -9,6 +11,7 @@ import { routeTable } from '../../src/app/api/routes.js';
 import { toSettings } from '../../src/app/api/settings.js';
 import { findLocalRun } from '../../src/app/local/local-run.js';
 import { listen } from '../../src/app/local/loopback.js';
+import { cli as runCli } from '../support/cli.js';
 import { received } from '../support/events.js';
 import { expectDocumented, openapi } from '../support/openapi.js';
 import { outputOf, run } from '../support/processes.js';
@@ -16,7 +19,15 @@ import { inParallel, inTurn } from '../support/world.js';
 
 const DEMO = { username: 'demo@example.com', password: 'correct horse battery staple' };
 const eventually = (check) => vi.waitFor(check, { timeout: 90_000, interval: 250 });
-const cli = (line, input) => outputOf('npm', ['run', '-s', 'cli', '--', ...line.split(' '), '--local'], { input });
+
+async function cli(line, input = '') {
+  const { code, stdout, stderr } = await runCli(`${line} --local`, {
+    folder: process.cwd(),
+    stdin: Readable.from([input]),
+  });
+  expect([code, stderr]).toEqual([0, '']);
+  return stdout;
+}
 
 function isAlive(pid) {
   try {
@@ -56,9 +67,25 @@ async function call(method, path, { body, headers, localAddress } = {}) {
 const login = (body, localAddress) => call('POST', '/login', { body, localAddress });
 const guess = (username) => login({ username, password: 'wrong' });
 
+function putAccount(username, passwordHash) {
+  const { dynamoEndpoint: endpoint, outputs } = findLocalRun(process.cwd());
+  const Item = { username: { S: username }, passwordHash: { S: passwordHash } };
+  return new DynamoDBClient({ endpoint }).send(new PutItemCommand({ TableName: outputs.AccountsTableName, Item }));
+}
+
+/** Its hash is quick to check, for tests that make many guesses. */
+function addCheapAccount(username, password) {
+  const hash = scryptSync(password, 'salt', 32, { N: 1024 }).toString('base64').replace('=', '');
+  return putAccount(username, `$scrypt$ln=10,r=8,p=1$c2FsdA$${hash}`);
+}
+
 test('the OpenAPI file has the routes of the route table', () => {
   const documented = Object.entries(openapi.paths).map(([path, methods]) => `${Object.keys(methods)} ${path}`);
-  expect(documented).toEqual(Object.values(routeTable(toSettings())).map((r) => `${r.method.toLowerCase()} ${r.path}`));
+  expect(documented).toEqual(
+    Object.values(routeTable(toSettings({ mailFrom: 'a@example.com' }))).map(
+      (r) => `${r.method.toLowerCase()} ${r.path}`,
+    ),
+  );
 });
 
 test('five wrong passwords over three replicas lock the pair, until the operator unlocks it', async () => {
@@ -71,7 +98,9 @@ test('five wrong passwords over three replicas lock the pair, until the operator
   // macOS has only 127.0.0.1 until an alias is added.
   if (process.platform === 'linux') expect((await login(DEMO, '127.0.0.2')).status).toBe(200);
 
-  expect(await cli(`unlock ${DEMO.username}`)).toMatch(/Cleared:.*locked/s);
+  expect(await outputOf('npm', ['run', '-s', 'cli', '--', 'unlock', DEMO.username, '--local'])).toMatch(
+    /Cleared:.*locked/s,
+  );
   const signedIn = await eventually(async () => {
     const reply = await login(DEMO);
     expect(reply.status).toBe(200);
@@ -89,12 +118,56 @@ test('the other replies are as documented', async () => {
     await login(null),
     await login({ username: 'gone@example.com', password: 'secret' }),
     await call('GET', '/me'),
+    await login('x'.repeat(10_500_000)),
+    await call('POST', '/unlock', { body: { token: 'forged' } }),
     await call('GET', '/internal/whoami'),
     await call('GET', '/internal/whoami', { headers: { 'x-api-key': 'local-billing-key' } }),
   ];
-  expect(replies.map(({ status }) => status)).toEqual([200, 400, 403, 401, 403, 200]);
+  expect(replies.map(({ status }) => status)).toEqual([200, 400, 403, 401, 413, 400, 403, 200]);
+  expect(replies[3].headers.get('WWW-Authenticate')).toBe(replies[3].headers.get('x-amzn-Remapped-WWW-Authenticate'));
   expect(replies.at(-1).body).toEqual({ service: 'billing' });
 });
+
+// macOS has only 127.0.0.1 until aliases are added.
+const onLinux = test.runIf(process.platform === 'linux');
+
+onLinux('a botnet gets 100 guesses, and the owner gets in on a new device by the mailed link', async () => {
+  const username = 'owner@example.com';
+  await addCheapAccount(username, 'right');
+  const botnet = (count) =>
+    inParallel(24, (bot) => inTurn(count, () => login({ username, password: 'wrong' }, `127.0.1.${bot + 1}`)));
+  expect((await botnet(5)).flat().filter(({ status }) => status === 401)).toHaveLength(100);
+
+  const asOwner = (path, body, headers) => call('POST', path, { body, headers, localAddress: '127.0.2.1' });
+  expect((await asOwner('/login', { username, password: 'right' })).status).toBe(429);
+  expect((await asOwner('/unlock-link', { username })).status).toBe(202);
+  await eventually(() => expect(stack.output).toContain(`${stack.url}/#unlock=`));
+  const opened = await asOwner('/unlock', { token: /Mail to owner@example.com.*#unlock=(\S+)/s.exec(stack.output)[1] });
+  const [cookie] = opened.headers.get('Set-Cookie').split(';');
+  expect((await asOwner('/login', { username, password: 'right' }, { cookie })).status).toBe(200);
+  expect(new Set((await botnet(1)).flat().map(({ status }) => status))).toEqual(new Set([429]));
+});
+
+onLinux(
+  'from one failed line, an operator lists the lock, lifts it, and bans the client until the ban ends',
+  async () => {
+    await addCheapAccount('target', 'right');
+    const attack = () => login({ username: 'target', password: 'wrong' }, '127.0.3.1');
+    const start = stack.output.length;
+    await inTurn(5, attack);
+    const [, key, client] = await eventually(
+      () => /INFO login failed key=(\S+) client=(\S+)/.exec(stack.output.slice(start)) ?? expect.fail(),
+    );
+    expect(await cli('locks')).toContain(key);
+    await cli(`unlock --key ${key}`);
+    await cli(`ban --client ${client} --for 1m`);
+    const probe = () => login({ username: 'target', password: 'right' }, '127.0.3.1');
+    await eventually(async () => expect((await probe()).body.reason).toBe('denied'));
+    // Banning again moves the end, which spares the test the minute.
+    await cli(`ban --client ${client} --for 1s`);
+    await eventually(async () => expect((await probe()).status).toBe(200));
+  },
+);
 
 test('npm run smoke passes here, and fails where nothing locks', async () => {
   expect(await outputOf('npm', ['run', '-s', 'smoke', '--', stack.url])).toMatch(/(401.*\n){5}429, Retry-After: \d+/);
@@ -109,10 +182,7 @@ test('npm run smoke passes here, and fails where nothing locks', async () => {
 test('a replica killed in the middle of an attempt loses no count, and comes back', async () => {
   await inTurn(2, () => guess('victim'));
   // A hash that takes minutes to check keeps the attempt in flight.
-  const passwordHash = `$scrypt$ln=15,r=8,p=9000$c2FsdA$${'A'.repeat(43)}`;
-  const Item = { username: { S: 'victim' }, passwordHash: { S: passwordHash } };
-  const { dynamoEndpoint: endpoint, outputs } = findLocalRun(process.cwd());
-  await new DynamoDBClient({ endpoint }).send(new PutItemCommand({ TableName: outputs.AccountsTableName, Item }));
+  await putAccount('victim', `$scrypt$ln=15,r=8,p=9000$c2FsdA$${'A'.repeat(43)}`);
   const inFlight = guess('victim');
   await eventually(async () => expect(await cli('status victim')).toMatch(/pair .* 3\/5/));
   for (const pid of stack.pids) process.kill(pid, 'SIGKILL');
@@ -146,10 +216,11 @@ test('a busy port is explained', async () => {
 });
 
 test.each([
-  ['Ctrl-C', (started) => started.pressCtrlC()],
-  ['ending npm alone', (started) => started.npm.kill()],
-])('%s leaves no process behind', async (_, stop) => {
-  const started = await npmStart();
+  ['Ctrl-C', () => stack, (started) => started.pressCtrlC()],
+  ['ending npm alone', npmStart, (started) => started.npm.kill()],
+])('%s leaves no process behind', async (_, start, stop) => {
+  const started = await start();
+  started.pids.push(...(started.output.match(/(?<=is back as pid )\d+/g) ?? []).map(Number));
   onTestFinished(started.pressCtrlC);
   stop(started);
   await started.closed;

@@ -180,6 +180,8 @@ test.each([
   [{ rules: {} }, /rules is empty; give at least one/],
   [{ rules: { device: { by: 'ip' } } }, /choose another/],
   [{ secret: 'hunter2' }, /^INVALID_OPTIONS: secret is 7 characters long; give a random string/],
+  [{ secret: ['hunter2', 'hunter3'] }, /^INVALID_OPTIONS: secret is a list; give a random string/],
+  [{ waitIfBusy: '1m' }, /waitIfBusy is '1m'; .* at most '30s'/],
   [{ store: undefined }, /store is missing; give dynamoStore/],
   [{ trustDevice: true }, /trustDevice is not known; use one of .*trustDevices/],
   [{ onStoreError: 'open' }, /onStoreError is 'open'/],

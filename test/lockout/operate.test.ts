@@ -66,6 +66,13 @@ test('follows every page of a query', async () => {
   expect(dynamo.proxy.calls.some(({ input }) => input.ExclusiveStartKey)).toBe(true);
 });
 
+test('an unlock is an event, and a store that cannot be scanned says so', async () => {
+  const { key } = await operator.unlock({ resource: ALICE.resource });
+  expect(world.eventsOf('unlocked')).toMatchObject([{ level: 'info', key, cleared: 3 }]);
+  const pages = world.lockout({ store: { ...world.store(), scan: undefined } }).locks();
+  await expect(pages.next()).rejects.toThrow(/^NOT_SUPPORTED: .* give it a scan method/);
+});
+
 test('refuses an empty target or a bad address, and does not hide an outage', async () => {
   await expect(operator.unlock({})).rejects.toThrow(/give a resource, an ip, or both/);
   await expect(operator.unlock({ ip: '1.2.3' })).rejects.toThrow(/^INVALID_ADDRESS: ip is '1.2.3'/);

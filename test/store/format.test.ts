@@ -1,12 +1,15 @@
 // What users have stored must open in every later release. Never edit a fixture: add one for a new format.
 import { PutItemCommand } from '@aws-sdk/client-dynamodb';
-import { beforeEach, expect, test } from 'vitest';
-import { accountsTable, accountsTableDefinition } from '../../src/app/api/accounts.js';
+import { beforeEach, describe, expect, test } from 'vitest';
+import { accountsTable, accountsTableDefinition, mailAddressOf } from '../../src/app/api/accounts.js';
 import { checkAgainst } from '../../src/app/api/credentials.js';
+import { openLink } from '../../src/app/api/links.js';
 import { verifySession } from '../../src/app/api/sessions.js';
 import { createTable } from '../../src/app/local/aws.js';
+import { readHistory } from '../../src/cli/policy-store.js';
 import { livePolicy } from '../../src/index.js';
 import v1 from '../fixtures/format-v1.json' with { type: 'json' };
+import v2 from '../fixtures/format-v2.json' with { type: 'json' };
 import { useDynamo } from '../support/dynamo.js';
 import { ALICE, attempt, createWorld, fail } from '../support/world.js';
 
@@ -17,45 +20,84 @@ const load = (TableName, items) =>
   Promise.all(items.map((Item) => dynamo.client.send(new PutItemCommand({ TableName, Item }))));
 
 let world;
-beforeEach(async () => {
-  await load(dynamo.tableName, v1.tables.limiter);
-  world = Object.assign(createWorld(dynamo.store), { nowMs: v1.nowMs });
+async function open(fixture) {
+  await load(dynamo.tableName, fixture.tables.limiter);
+  world = Object.assign(createWorld(dynamo.store), { nowMs: fixture.nowMs });
+}
+
+describe('version 1', () => {
+  beforeEach(() => open(v1));
+
+  test('locks, strikes, failures and device tokens', async () => {
+    const lockout = world.lockout({ secret, rules, trustDevices: true });
+    const { counters } = await lockout.inspect(ALICE);
+    expect(counters.map(({ rule, failures }) => `${rule} ${failures}`)).toEqual([
+      'account 10',
+      'device 2',
+      'pair 5',
+      'address 10',
+    ]);
+    expect(await lockout.begin(ALICE)).toMatchObject({ reason: 'locked', retryAfterSeconds: 840 });
+    expect((await attempt(lockout, 'failure', { ...ALICE, device: v1.device })).attemptsRemaining).toBe(2);
+    expect((await attempt(lockout, 'failure', BOB)).attemptsRemaining).toBe(1);
+    world.pass(840);
+    expect((await fail(lockout, 5)).at(-1).retryAfterSeconds).toBe(900);
+  });
+
+  test('rate counts', async () => {
+    const limiter = world.limiter({ secret });
+    // Version 1 did not record when in a window its units were spent, so both windows count in full.
+    expect((await limiter.take('tenant')).remaining).toBe(59);
+    expect((await limiter.take({ ip: ALICE.ip })).remaining).toBe(94);
+  });
+
+  test('the policy', async () => {
+    const options = { secret, policy: livePolicy() };
+    expect((await world.limiter(options).take('new')).limit).toBe(50);
+    expect((await world.limiter(options).take({ ip: '192.0.2.1' })).reason).toBe('denied');
+    expect((await attempt(world.lockout({ ...options, rules }), 'failure', BOB)).attemptsRemaining).toBe(0);
+  });
+
+  test('accounts and sessions', async () => {
+    await createTable(dynamo.client, accountsTableDefinition('accounts'));
+    await load('accounts', v1.tables.accounts);
+    const check = checkAgainst(accountsTable('accounts', dynamo.client));
+    expect([await check('alice@example.org', 'café au lait'), await check('bob', 'bob')]).toEqual([
+      'valid',
+      'disabled',
+    ]);
+    expect(await verifySession(secret, v1.session, v1.nowMs)).toBe('alice@example.org');
+  });
 });
 
-test('locks, strikes, failures and device tokens', async () => {
-  const lockout = world.lockout({ secret, rules, trustDevices: true });
-  const { counters } = await lockout.inspect(ALICE);
-  expect(counters.map(({ rule, failures }) => `${rule} ${failures}`)).toEqual([
-    'account 10',
-    'device 2',
-    'pair 5',
-    'address 10',
-  ]);
-  expect(await lockout.begin(ALICE)).toMatchObject({ reason: 'locked', retryAfterSeconds: 840 });
-  expect((await attempt(lockout, 'failure', { ...ALICE, device: v1.device })).attemptsRemaining).toBe(2);
-  expect((await attempt(lockout, 'failure', BOB)).attemptsRemaining).toBe(1);
-  world.pass(840);
-  expect((await fail(lockout, 5)).at(-1).retryAfterSeconds).toBe(900);
-});
+describe('version 2', () => {
+  beforeEach(() => open(v2));
 
-test('rate counts', async () => {
-  const limiter = world.limiter({ secret });
-  // Version 1 did not record when in a window its units were spent, so both windows count in full.
-  expect((await limiter.take('tenant')).remaining).toBe(59);
-  expect((await limiter.take({ ip: ALICE.ip })).remaining).toBe(94);
-});
+  test('locks with their client, spellings, device tokens, links and revocations', async () => {
+    const lockout = world.lockout({ trustDevices: true });
+    const { client, counters } = await lockout.inspect(ALICE);
+    expect(counters).toMatchObject([{ client, state: 'locked', retryAfterSeconds: 270 }]);
+    expect(await openLink(v2.secret, v2.link, v2.nowMs)).toBe(v2.device);
+    expect((await lockout.begin({ ...ALICE, device: v2.device })).allowed).toBe(true);
+    expect((await lockout.begin({ ...ALICE, device: v2.revokedDevice })).reason).toBe('locked');
+    expect((await attempt(lockout, 'success', { ...ALICE, resource: 'admin' })).attemptsRemaining).toBe(3);
+    expect((await attempt(lockout, 'success', { ...ALICE, resource: 'admın' })).attemptsRemaining).toBe(5);
+  });
 
-test('the policy', async () => {
-  const options = { secret, policy: livePolicy() };
-  expect((await world.limiter(options).take('new')).limit).toBe(50);
-  expect((await world.limiter(options).take({ ip: '192.0.2.1' })).reason).toBe('denied');
-  expect((await attempt(world.lockout({ ...options, rules }), 'failure', BOB)).attemptsRemaining).toBe(0);
-});
+  test('slices and calendar periods', async () => {
+    expect(await world.limiter().peek('tenant')).toMatchObject({ remaining: 3, resetSeconds: 33 });
+    expect((await world.limiter({ name: 'monthly', window: 'calendar-month' }).peek('tenant')).remaining).toBe(60);
+  });
 
-test('accounts and sessions', async () => {
-  await createTable(dynamo.client, accountsTableDefinition('accounts'));
-  await load('accounts', v1.tables.accounts);
-  const check = checkAgainst(accountsTable('accounts', dynamo.client));
-  expect([await check('alice@example.org', 'café au lait'), await check('bob', 'bob')]).toEqual(['valid', 'disabled']);
-  expect(await verifySession(secret, v1.session, v1.nowMs)).toBe('alice@example.org');
+  test('bans and the history of the policy', async () => {
+    const banned = await world.limiter({ policy: livePolicy() }).take({ ip: '192.0.2.1' });
+    expect(banned).toMatchObject({ reason: 'denied', retryAfterSeconds: 3600 });
+    expect(await readHistory(world.store())).toMatchObject([2, 1].map((version) => ({ version, savedAtMs: v2.nowMs })));
+  });
+
+  test("an account's address", async () => {
+    await createTable(dynamo.client, accountsTableDefinition('accounts-v2'));
+    await load('accounts-v2', v2.tables.accounts);
+    expect(mailAddressOf(await accountsTable('accounts-v2', dynamo.client).find('bob'))).toBe('bob@example.org');
+  });
 });

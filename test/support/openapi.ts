@@ -20,9 +20,8 @@ function expectValid(schema, value, what) {
 export function expectDocumented(method, path, { status, headers, body }) {
   const what = `${method} ${path} ${status}`;
   const response = resolved(openapi.paths[path][method.toLowerCase()].responses[status]);
-  const media = response?.content[headers.get('Content-Type').split(';')[0]];
-  expect(media, `${what} is not documented`).toBeDefined();
-  expectValid(media.schema, body, what);
+  expect(response, `${what} is not documented`).toBeDefined();
+  if (response.content) expectValid(response.content[headers.get('Content-Type').split(';')[0]].schema, body, what);
   for (const [name, header] of Object.entries(response.headers ?? {})) {
     expectValid(resolved(header).schema, headers.get(name), `${what} ${name}`);
   }

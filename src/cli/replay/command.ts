@@ -1,0 +1,64 @@
+import { type Catalog, chooseLimiter, isLockout } from '../catalog.js';
+import { badInput } from '../failures.js';
+import { readPolicyFile } from '../policy-commands.js';
+import type { PolicyDocument } from '../policy-document.js';
+import { type Answer, showProgress, type Terminal } from '../terminal.js';
+import { readTextFile } from '../text-file.js';
+import { readHistory } from './history.js';
+import { rehearse } from './rehearsal.js';
+import { CAVEAT, describe, type Totals, tally } from './report.js';
+
+const MAX_MEGABYTES = 500;
+const BAR_WIDTH = 30;
+
+export interface Replay {
+  readonly file: string;
+  readonly catalog: Catalog;
+  readonly limiter: string | undefined;
+  readonly currentPolicy: PolicyDocument;
+  readonly candidateFile: string | undefined;
+}
+
+export async function replay(
+  { file, catalog, limiter, currentPolicy, candidateFile }: Replay,
+  terminal: Terminal,
+): Promise<Answer> {
+  const lockout = chooseLimiter(catalog, limiter, 'lockout', isLockout);
+  const policies = new Map([['current', currentPolicy]]);
+  if (candidateFile) policies.set('candidate', readPolicyFile(candidateFile, terminal.typedIn, catalog).document);
+  const progress = (step: string, share: number): void =>
+    showProgress(
+      terminal,
+      `[${'#'.repeat(Math.round(share * BAR_WIDTH)).padEnd(BAR_WIDTH)}] ${Math.round(share * 100)}% ${step}`,
+    );
+
+  try {
+    const history = readHistory(
+      file,
+      readTextFile(file, terminal.typedIn, MAX_MEGABYTES),
+      { ...lockout, limiter },
+      (share) => progress('reading', share),
+    );
+    const { order, skipped, firstSkipped } = history;
+    if (order.length === 0) {
+      const why = firstSkipped.map(({ line, reason }) => `; on line ${line}, ${reason}`)[0] ?? '';
+      throw badInput(`${file} has no sign-in that can be used${why}. Give rows with time, username, ip and outcome.`);
+    }
+    const runs: [string, Totals][] = [];
+    for (const [label, policy] of policies) {
+      const counts = tally(history);
+      let done = 0;
+      await rehearse(history, lockout, policy, (row, refusedBy) => {
+        counts.add(row, refusedBy);
+        if (++done % 10_000 === 0) progress(label, done / order.length);
+      });
+      runs.push([label, counts.totals()]);
+    }
+    return {
+      json: { skipped, firstSkipped, ...Object.fromEntries(runs), note: CAVEAT },
+      lines: describe(history, runs),
+    };
+  } finally {
+    showProgress(terminal, '');
+  }
+}

@@ -1,0 +1,51 @@
+// Reads times as exports and spreadsheets write them. One with no zone is taken as UTC.
+
+/** A date such as 03/04/2024 has two readings. Either is NaN if there is no such day. */
+export interface TwoReadings {
+  readonly dayFirst: number;
+  readonly monthFirst: number;
+}
+
+const MONTHS = ['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', 'oct', 'nov', 'dec'];
+const CLOCK =
+  /(?:^|[\sT:,])(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(?:([AP])\.?M\.?)?\s*(?:Z|UTC|GMT)?\s*(?:([+-]\d\d):?(\d\d)?)?$/i;
+const PLAIN_ISO = /^\d{4}-\d\d-(?:[01]\d|2[0-8])T\d\d:\d\d:\d\d(?:\.\d+)?Z$/;
+
+/** Epoch milliseconds, or NaN. */
+export function parseTime(value: unknown): number | TwoReadings {
+  const text = String(value ?? '').trim();
+  if (PLAIN_ISO.test(text)) return Date.parse(text);
+  if (/^\d+([.,]\d+)?$/.test(text)) return fromEpoch(Number(text.replace(',', '.')));
+  const clock = text.length < 100 ? CLOCK.exec(text) : null;
+  if (!clock) return Number.NaN;
+  const date = text.slice(0, clock.index).toLowerCase();
+  const msIntoDay = msOfClock(clock);
+  const [a = '', b = '', c = ''] = date.match(/\d+/g) ?? [];
+  const named = MONTHS.findIndex((month) => date.includes(month)) + 1;
+  if (named) return (a.length === 4 ? dayMs(a, named, b) : dayMs(b, named, a)) + msIntoDay;
+  if (a.length === 4) return dayMs(a, b, c) + msIntoDay;
+  const [dayFirst, monthFirst] = [dayMs(c, b, a) + msIntoDay, dayMs(c, a, b) + msIntoDay];
+  // Dots are written only with the day first.
+  return date.includes('.') ? dayFirst : { dayFirst, monthFirst };
+}
+
+/** Seconds, milliseconds, microseconds or nanoseconds, told apart by size. */
+function fromEpoch(number: number): number {
+  const perMs = [0.001, 1, 1000, 1e6].find((unit) => number / unit < 1e14);
+  return Math.round(number / (perMs ?? Number.NaN));
+}
+
+function msOfClock([, hour, minute, second = '0', half, zoneHours = '0', zoneMinutes = '0']: RegExpExecArray): number {
+  const hours = half ? (Number(hour) % 12) + (half.toLowerCase() === 'p' ? 12 : 0) : Number(hour);
+  const seconds = Number(second.replace(',', '.'));
+  if (hours > 23 || Number(minute) > 59 || seconds >= 61) return Number.NaN;
+  const zone = Number(zoneHours) * 60 + Number(zoneMinutes) * (zoneHours.startsWith('-') ? -1 : 1);
+  return (hours * 60 + Number(minute) - zone) * 60_000 + Math.round(seconds * 1000);
+}
+
+function dayMs(year: string, month: string | number, day: string): number {
+  const date = new Date(Date.UTC(Number(year.length === 2 ? `20${year}` : year), Number(month) - 1, Number(day)));
+  const isReal =
+    [2, 4].includes(year.length) && date.getUTCMonth() === Number(month) - 1 && date.getUTCDate() === Number(day);
+  return isReal ? date.getTime() : Number.NaN;
+}

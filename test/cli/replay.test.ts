@@ -1,0 +1,196 @@
+import { readFileSync, truncateSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { cli } from '../support/cli.js';
+import { useFolder } from '../support/processes.js';
+import { attempt, createWorld, START_MS } from '../support/world.js';
+
+const folder = useFolder();
+const CLEAN = readFileSync('docs/examples/sign-ins.csv', 'utf8');
+const [HEADER, ...LINES] = CLEAN.trim().split('\n');
+const ROWS = LINES.map((line) =>
+  Object.fromEntries(line.split(',').map((value, at) => [HEADER.split(',')[at], value])),
+);
+
+function replay(content, flags = '', options = {}) {
+  writeFileSync(join(folder, 'history'), content);
+  return cli(`replay history ${flags}`.trim(), { folder, ...options });
+}
+const totalsOf = async (content, flags = '') => JSON.parse((await replay(content, `--json ${flags}`)).stdout);
+const withTimes = (spell) => CLEAN.replace(/^\d{4}-[^,]+/gm, (time) => spell(new Date(time), time));
+
+test("the docs' example compares the two policies, with a timeline and the caveat", async () => {
+  const { stdout } = await cli('replay docs/examples/sign-ins.csv --policy docs/examples/tighter-policy.yaml', {
+    folder: '.',
+  });
+  expect(stdout).toMatch(/Guesses stopped +19 of 47 \(40.4%\) +31 of 47/);
+  expect(stdout).toMatch(
+    /Real sign-ins refused +0 of 15 \(0.0%\) +1 of 15.*Refused, candidate +\|.*█.*staff3.*cannot show/s,
+  );
+});
+
+const RULES = {
+  pair: { by: 'resource+ip', maxFailures: 2, lockFor: ['1m', '5m'] },
+  address: { by: 'ip', maxFailures: 4 },
+  account: { by: 'resource', maxFailures: 5, mode: 'enforce' },
+};
+
+/** Feeds rows to a real lockout. Returns its totals, and its log. */
+async function feed(rows, options) {
+  const world = createWorld();
+  const lockout = world.lockout({ rules: RULES, ...options });
+  const totals = { failures: 0, failuresRefused: 0, successes: 0, successesRefused: 0 };
+  let device;
+  for (const { time, username, ip, outcome } of rows) {
+    world.nowMs = time;
+    const result = await attempt(lockout, outcome, { resource: username, ip, device });
+    const kind = outcome === 'success' ? 'successes' : 'failures';
+    device = result.device ?? device;
+    totals[kind] += 1;
+    totals[`${kind}Refused`] += Number(!result.allowed);
+  }
+  return { totals, log: world.events };
+}
+
+const histories = fc
+  .array(
+    fc.record({
+      time: fc.nat(90_000),
+      username: fc.constantFrom('admin', 'ADMIN', 'admın', 'bob', 'once'),
+      ip: fc.constantFrom('192.0.2.1', '192.0.2.1:80', '192.0.2.2', '2001:db8::1', '2001:db8::2'),
+      outcome: fc.constantFrom('failure', 'failure', 'failure', 'success'),
+    }),
+    { minLength: 30, maxLength: 80 },
+  )
+  .map((rows) =>
+    rows.map((row, at) => ({ ...row, time: rows.slice(0, at + 1).reduce((sum, { time }) => sum + time, START_MS) })),
+  );
+const asLines = (values) => values.map((value) => JSON.stringify(value)).join('\n');
+
+test('agrees with feeding the same rows to createLockout', async () => {
+  writeFileSync(join(folder, 'limiters'), JSON.stringify({ login: { rules: RULES } }));
+  const property = fc.asyncProperty(histories, async (rows) => {
+    expect((await totalsOf(asLines(rows), '--limiters limiters')).current).toMatchObject((await feed(rows)).totals);
+  });
+  await fc.assert(property, { seed: 20, numRuns: 40 });
+});
+
+describe("reads the product's own log", () => {
+  const [rows] = fc.sample(histories, { seed: 21, numRuns: 1 });
+  const quoted = (text) => `"${text.replaceAll('"', '""')}"`;
+
+  test.each([
+    ['as printed', asLines],
+    [
+      "as Logs Insights' JSON",
+      (log) =>
+        JSON.stringify(
+          log.toReversed().map((line) => ({ '@message': line })),
+          null,
+          2,
+        ),
+    ],
+    [
+      "as Logs Insights' CSV, with Lambda's prefix",
+      (log) =>
+        [
+          '@timestamp,@message',
+          '2023-11-14 22:13:20.000,END RequestId: 1',
+          ...log.map((line) => `2023-11-14 22:13:20.000,${quoted(`time\tid\tINFO\t${JSON.stringify(line)}\n`)}`),
+        ].join('\n'),
+    ],
+  ])('%s, in which the same rules refuse nothing more', async (_, write) => {
+    writeFileSync(join(folder, 'limiters'), JSON.stringify({ login: { rules: RULES } }));
+    writeFileSync(join(folder, 'tighter'), 'login: { pair: { maxFailures: 1 } }');
+    const { totals, log } = await feed(
+      rows.map((row) => ({ ...row, username: row.username.replace('ı', 'i') })),
+      { trustDevices: true },
+    );
+    const { skipped, current, candidate } = await totalsOf(write(log), '--limiters limiters --policy tighter');
+    const [failures, successes] = [
+      totals.failures - totals.failuresRefused,
+      totals.successes - totals.successesRefused,
+    ];
+    expect({ skipped, ...current }).toMatchObject({
+      skipped: 0,
+      failures,
+      successes,
+      failuresRefused: 0,
+      successesRefused: 0,
+    });
+    expect(candidate.failuresRefused).toBeGreaterThan(0);
+  });
+});
+
+test.each([
+  ['semicolons and capitals', CLEAN.replaceAll(',', ';').toUpperCase()],
+  [
+    'tabs, as UTF-16 with CRLF',
+    Buffer.from(`\ufeff${CLEAN.replaceAll(',', '\t').replaceAll('\n', '\r\n')}`, 'utf16le'),
+  ],
+  ['a mark, a title and empty rows', `\ufeffSign-ins, January\n\n${CLEAN.replaceAll('\n', '\n,,,\n\n')}`],
+  [
+    'other and more columns',
+    [
+      'Note,Outcome,IP address,User name,Timestamp',
+      ...LINES.map((line) => `"a,\nb",${line.split(',').reverse()}`),
+    ].join('\n'),
+  ],
+  ['the newest first', [HEADER, ...LINES.toReversed()].join('\n')],
+  ['epoch seconds', withTimes((date) => date / 1000)],
+  ['epoch milliseconds', withTimes((date) => +date)],
+  ['no zone', withTimes((_, time) => time.replace('T', ' ').replace('Z', ''))],
+  ['an offset', withTimes((date) => new Date(date - 5.5 * 3_600_000).toISOString().replace('Z', '-05:30'))],
+  ['month names', withTimes((date) => `"${date.toUTCString()}"`)],
+  ['dots', withTimes((_, time) => `07.01.2030 ${time.slice(11, 19)}`)],
+  ['JSON lines', asLines(ROWS)],
+])('a file with %s gives the result of the clean one', async (_, content) => {
+  expect(await totalsOf(content)).toEqual(await totalsOf(CLEAN));
+});
+
+test('one day past the twelfth decides how all the dates are read', async () => {
+  const fileWith = (day) => `${HEADER}\n03/04/2024 1:00 PM,a,192.0.2.1,failure\n${day} 0:00,a,192.0.2.1,failure\n`;
+  expect((await replay(fileWith('13/04/2024'))).stdout).toContain('2024-04-03 13:00');
+  expect((await replay(fileWith('04/13/2024'))).stdout).toContain('2024-03-04 13:00');
+  expect(await replay(fileWith('05/04/2024'))).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/'03\/04\/2024 1:00 PM' on line 2 is ambiguous.*ISO 8601/),
+  });
+});
+
+test('rows that cannot be used are counted, named by line, and in no other total', async () => {
+  const bad = [
+    '2030-02-30T00:00:00Z,a,192.0.2.1,failure',
+    '0,,192.0.2.1,failure',
+    '0,a,nowhere,failure',
+    '0,a,192.0.2.1,maybe',
+  ];
+  const { skipped, firstSkipped, current } = await totalsOf([HEADER, '', ...bad, ...LINES].join('\n'));
+  expect([skipped, current]).toEqual([4, (await totalsOf(CLEAN)).current]);
+  expect(firstSkipped.map(({ line, reason }) => `${line} ${reason}`).join()).toMatch(
+    /^3 the time.*4 the name.*5 the ip.*6 the outcome/,
+  );
+});
+
+test.each([
+  ['when,who\n1,2', /no header with the columns time, username, ip and outcome/],
+  [HEADER, /no sign-in that can be used/],
+  [`${HEADER}\n0,"a,192.0.2.1,failure\n${LINES.join('\n')}`, /history:2: a quote is not closed/],
+])('file %# is refused with its cause', async (content, message) => {
+  expect(await replay(content)).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
+});
+
+test('a file past the size limit is refused before it is read', async () => {
+  writeFileSync(join(folder, 'huge'), '');
+  truncateSync(join(folder, 'huge'), 501e6);
+  expect((await cli('replay huge', { folder })).stderr).toMatch(/501 MB, over the limit of 500 MB/);
+});
+
+test('names stay text in the terminal, and only a terminal gets a progress bar', async () => {
+  const row = (outcome) => `0,\u001b[2Jeve,192.0.2.1,${outcome}\n`;
+  const file = `${HEADER}\n${row('failure').repeat(10_000)}${row('success')}`;
+  const [piped, onTerminal] = [await replay(file), await replay(file, '', { isTTY: true })];
+  expect([piped.stdout.includes('\u001b'), piped.stdout.includes('[2jeve'), piped.stderr]).toEqual([false, true, '']);
+  expect(onTerminal.stderr).toMatch(/\[#+\] 100% current/);
+});
