@@ -8,7 +8,7 @@ export const median = (values) => values.toSorted((a, b) => a - b)[values.length
 
 export async function startEngine() {
   const child = fork(new URL('engine-process.ts', import.meta.url));
-  const [endpoint] = await once(child, 'message');
+  const [{ endpoint, farEndpoints }] = await once(child, 'message');
   const client = new DynamoDB({ endpoint });
   await createTable(client, tableDefinition('ours'));
   await createTable(client, {
@@ -29,5 +29,5 @@ export async function startEngine() {
     return { result, ms, cpuMs: (user + system) / 1000, requests: actions.length, reads };
   }
 
-  return { endpoint, measure, stop: () => child.disconnect() };
+  return { endpoint, farEndpoints, measure, stop: () => child.disconnect() };
 }

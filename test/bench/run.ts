@@ -11,10 +11,10 @@ import { compareScales } from './scale.js';
 import { compareWorkloads } from './workloads.js';
 
 const { values: options } = parseArgs({ options: { chart: { type: 'string' } } });
-console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0].model}. This takes about two minutes.\n`);
+console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0].model}. This takes about six minutes.\n`);
 
 // First, while no other garbage is on the heap.
-console.log(comparison(['Distinct keys', '300,000', '30,000'], await compareScales()));
+console.log(comparison(['Scale', 'Large', 'Small'], await compareScales()));
 
 const engine = await startEngine();
 const workloads = await compareWorkloads(engine);

@@ -45,6 +45,30 @@ export async function compareWorkloads({ endpoint, measure }) {
     );
   }
 
+  // Both follow one moved clock: a call opens the window, 100 come just before it ends, and 100 just after.
+  async function mostInAMinute(contender) {
+    const realNow = Date.now;
+    let nowMs = Math.ceil(realNow() / 60_000) * 60_000;
+    Date.now = () => nowMs;
+    const fleet = fleetOf(contender, () => nowMs);
+    const key = randomUUID();
+    const admitted = [];
+    for (const [pauseMs, count] of [
+      [0, 1],
+      [59_000, 100],
+      [2000, 100],
+      [30_000, 100],
+      [27_000, 100],
+    ]) {
+      nowMs += pauseMs;
+      for (const isAdmitted of await inTurn(count, (n) => fleet[n % 8].call(key))) if (isAdmitted) admitted.push(nowMs);
+    }
+    Date.now = realNow;
+    return Math.max(
+      ...admitted.map((startMs) => admitted.filter((ms) => ms >= startMs && ms < startMs + 60_000).length),
+    );
+  }
+
   const [a, b, c] = [await race(typos, 60), await race(burst, 5), await race(calls, 80)];
   const atOnce = await race(parallel, 5);
   const slow = await inTurn(2, async (side) => (await slowAttack([ours, peer][side])).requests);
@@ -61,6 +85,10 @@ export async function compareWorkloads({ endpoint, measure }) {
     {
       label: 'The burst, if the peer blocks only until its window ends: requests',
       values: (await race(burst, 5, peerUntilWindowEnds)).requests,
+    },
+    {
+      label: 'A limit of 100 a minute: the most admitted in any 60 s',
+      values: await inTurn(2, (side) => mostInAMinute([ours, peer][side])),
     },
     { label: 'A guess a second for five minutes: requests', values: slow },
   ];

@@ -1,5 +1,5 @@
-import { DynamoDBClient, ProvisionedThroughputExceededException } from '@aws-sdk/client-dynamodb';
-import { DynamoDBDocumentClient, UpdateCommand } from '@aws-sdk/lib-dynamodb';
+import { DynamoDBClient, ProvisionedThroughputExceededException, UpdateItemCommand } from '@aws-sdk/client-dynamodb';
+import { DynamoDBDocumentClient } from '@aws-sdk/lib-dynamodb';
 import { mockClient } from 'aws-sdk-client-mock';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { dynamoStore } from '../../src/store/dynamodb/index.js';
@@ -101,10 +101,10 @@ describe('errors', () => {
     ['TableWriteKeyRangeThroughputExceeded', { allowed: false, reason: 'busy' }],
     ['TableWriteProvisionedThroughputExceeded', { allowed: true }],
   ])("a provisioned table's throttle for %s", async (reason, expected) => {
-    const documents = mockClient(DynamoDBDocumentClient);
-    onTestFinished(() => documents.restore());
+    const mocked = mockClient(DynamoDBClient);
+    onTestFinished(() => mocked.restore());
     const error = new ProvisionedThroughputExceededException({ message: '', ThrottlingReasons: [{ reason }] });
-    documents.on(UpdateCommand).rejects(error);
+    mocked.on(UpdateItemCommand).rejects(error);
     expect(await createWorld(dynamo.store).lockout().begin(ALICE)).toMatchObject(expected);
   });
 
@@ -122,10 +122,10 @@ describe('errors', () => {
   });
 });
 
-test("a shared client keeps its owner's marshalling options", async () => {
+test("a shared document client works, and keeps its owner's marshalling options", async () => {
   const client = new DynamoDBClient({ endpoint: dynamo.proxy.url });
   const theirs = DynamoDBDocumentClient.from(client, { unmarshallOptions: { wrapNumbers: true } });
-  const results = await fail(createWorld(() => dynamo.store({ client })).lockout(), 6);
+  const results = await fail(createWorld(() => dynamo.store({ client: theirs })).lockout(), 6);
   expect(results.at(-1)).toMatchObject({ reason: 'locked', retryAfterSeconds: 300 });
   expect(theirs.config.translateConfig.unmarshallOptions.wrapNumbers).toBe(true);
 });

@@ -1,12 +1,12 @@
 // Each change as one conditional update. Only fixed names and window numbers go into the expression itself.
 // `#ttl` and `#partition` stand for the table's own names, which may be reserved words.
 import type { Adjust, Change, Item, Replace, Spend } from '../contract.js';
-import { windowAttribute } from './format.js';
+import { type Value, windowAttribute } from './format.js';
 
 export interface Update {
   readonly UpdateExpression: string;
   readonly ConditionExpression?: string;
-  readonly ExpressionAttributeValues: Record<string, unknown>;
+  readonly ExpressionAttributeValues: Record<string, Value | undefined>;
 }
 
 const SET_TTL = 'SET #ttl = :ttl';
@@ -68,20 +68,20 @@ export function toUpdate(change: Change): Update {
   }
 }
 
-function slotAttributes({ tokens, lockedUntilMs, strikes }: Item): [string, unknown][] {
+function failureAttributes({ tokens, lockedUntilMs, strikes }: Item): [string, Value | undefined][] {
   return Object.entries({ tokens: tokens && new Set(tokens), lockedUntil: lockedUntilMs, strikes });
 }
 
 function replace({ expected, item }: Replace): Update {
-  const values: Record<string, unknown> = { ':ttl': item.expiresAtSeconds };
-  const equals = (name: string, placeholder: string, value: unknown): string => {
+  const values: Update['ExpressionAttributeValues'] = { ':ttl': item.expiresAtSeconds };
+  const equals = (name: string, placeholder: string, value: Value): string => {
     values[placeholder] = value;
     return `${name} = ${placeholder}`;
   };
-  const conditions = slotAttributes(expected).map(([name, value]) =>
+  const conditions = failureAttributes(expected).map(([name, value]) =>
     value === undefined ? `attribute_not_exists(${name})` : equals(name, `:old_${name}`, value),
   );
-  const next = slotAttributes(item);
+  const next = failureAttributes(item);
   const sets = next.flatMap(([name, value]) => (value === undefined ? [] : equals(name, `:${name}`, value)));
   const removals = next.flatMap(([name, value]) => (value === undefined ? name : []));
   return {

@@ -1,4 +1,5 @@
 // The stored format. Every release must keep reading it; the files in test/fixtures pin it.
+import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import * as v from 'valibot';
 import { fields, must, type Schema } from '../../base/validate.js';
 import type { Item, ItemKey } from '../contract.js';
@@ -35,30 +36,37 @@ export function windowAttribute(window: number): string {
   return `w${window}`.replace('-', '_');
 }
 
-export function encodeKey({ partition, sort }: ItemKey, names: TableAttributes): Record<string, string> {
-  return { [names.partition]: partition, [names.sort]: sort };
+// Items have only three kinds of value. lib-dynamodb would add 11 kB to every guarded handler to convert them.
+export type Value = string | number | ReadonlySet<string>;
+
+type Attributes = Record<string, AttributeValue>;
+
+export function encodeValues(values: Readonly<Record<string, Value | undefined>>): Attributes {
+  const encode = (value: Value | undefined): AttributeValue => {
+    if (typeof value === 'object') return { SS: [...value] };
+    return typeof value === 'string' ? { S: value } : { N: String(value) };
+  };
+  return Object.fromEntries(Object.entries(values).map(([name, value]) => [name, encode(value)]));
 }
 
-export function decodeItem(names: TableAttributes, attributes: Record<string, unknown> = {}): Item {
-  // Through a string, as the caller's client may be set to wrap numbers.
-  const number = (name: string): number | undefined =>
-    attributes[name] === undefined ? undefined : Number(String(attributes[name]));
+export function encodeKey(names: TableAttributes, { partition, sort }: ItemKey): Attributes {
+  return { [names.partition]: { S: partition }, [names.sort]: { S: sort } };
+}
+
+export function decodeKey(names: TableAttributes, attributes: Attributes): ItemKey {
+  return { partition: attributes[names.partition]?.S ?? '', sort: attributes[names.sort]?.S ?? '' };
+}
+
+export function decodeItem(names: TableAttributes, attributes: Attributes = {}): Item {
+  const number = (name: string): number | undefined => (attributes[name]?.N ? Number(attributes[name].N) : undefined);
   const windows = Object.keys(attributes).filter((name) => /^w\d+$/.test(name));
-  const { tokens, policy } = attributes;
   return {
-    tokens: tokens instanceof Set ? [...tokens] : undefined,
+    tokens: attributes.tokens?.SS,
     lockedUntilMs: number('lockedUntil'),
     strikes: number('strikes'),
     counts: windows.length > 0 ? Object.fromEntries(windows.map((w) => [w.slice(1), number(w) ?? 0])) : undefined,
-    policy: policy === undefined ? undefined : String(policy),
+    policy: attributes.policy?.S,
     version: number('version'),
     expiresAtSeconds: number(names.ttl),
   };
-}
-
-/** A failed condition returns its item on the error, where lib-dynamodb does not unmarshal it. */
-export function unmarshalItem(
-  item: Record<string, { S?: string; N?: string; SS?: string[] }>,
-): Record<string, unknown> {
-  return Object.fromEntries(Object.entries(item).map(([name, { S, N, SS }]) => [name, SS ? new Set(SS) : (S ?? N)]));
 }

@@ -1,12 +1,12 @@
-import { type ConditionalCheckFailedException, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import {
-  DeleteCommand,
-  DynamoDBDocumentClient,
-  GetCommand,
+  type ConditionalCheckFailedException,
+  DeleteItemCommand,
+  DynamoDBClient,
+  GetItemCommand,
   QueryCommand,
   ScanCommand,
-  UpdateCommand,
-} from '@aws-sdk/lib-dynamodb';
+  UpdateItemCommand,
+} from '@aws-sdk/client-dynamodb';
 import * as v from 'valibot';
 import { check, fields, text, wholeNumber, withMethod } from '../../base/validate.js';
 import { COUNTER_PREFIX } from '../../identity/keys.js';
@@ -17,9 +17,10 @@ import { explain, isNamed, isThrottle, NotRetried } from './failures.js';
 import {
   attributesSchema,
   decodeItem,
+  decodeKey,
   encodeKey,
+  encodeValues,
   type TableAttributes,
-  unmarshalItem,
   withDefaultNames,
 } from './format.js';
 
@@ -50,17 +51,15 @@ const optionsSchema = fields({
  */
 export function dynamoStore(options: DynamoStoreOptions): Store {
   const {
-    tableName,
+    tableName: TableName,
     client = new DynamoDBClient({}),
     timeoutMs,
     attributes,
   } = check(optionsSchema, options, 'INVALID_OPTIONS');
   const names = withDefaultNames(attributes);
-  // from() overwrites the client's marshalling options, which the caller may be relying on.
-  const documents = DynamoDBDocumentClient.from(client, Reflect.get(client.config, 'translateConfig'));
 
   const explained = (error: unknown): never => {
-    throw explain(error instanceof NotRetried ? error.original : error, tableName);
+    throw explain(error instanceof NotRetried ? error.original : error, TableName);
   };
 
   /** Runs inside the SDK's retry loop. Its back-off would outlast the deadline and make a throttle look like a hang. */
@@ -68,30 +67,32 @@ export function dynamoStore(options: DynamoStoreOptions): Store {
     return <Args, Result>(next: (args: Args) => Promise<Result>) =>
       (args: Args): Promise<Result> =>
         next(args).catch((error: unknown) => {
-          throw isFinal(error) && !(error instanceof NotRetried) ? new NotRetried(error) : error;
+          throw isFinal(error) ? new NotRetried(error) : error;
         });
   }
   const insideRetries = { step: 'finalizeRequest', priority: 'low' } as const;
 
   async function read(key: ItemKey, abortSignal?: AbortSignal): Promise<Item> {
-    const command = new GetCommand({ TableName: tableName, Key: encodeKey(key, names), ConsistentRead: true });
+    const command = new GetItemCommand({ TableName, Key: encodeKey(names, key), ConsistentRead: true });
     command.middlewareStack.add(stopRetryOn(isThrottle), insideRetries);
-    return decodeItem(names, (await documents.send(command, { abortSignal }).catch(explained)).Item);
+    return decodeItem(names, (await client.send(command, { abortSignal }).catch(explained)).Item);
   }
 
   async function write(key: ItemKey, change: Change, abortSignal?: AbortSignal): Promise<WriteResult> {
     if (change.kind === 'publish') checkPolicySize(change.policy);
-    const update = toUpdate(change);
-    // DynamoDB refuses a name that the expressions do not use.
-    const used = (['ttl', 'partition'] as const).filter((name) =>
-      `${update.UpdateExpression} ${update.ConditionExpression}`.includes(`#${name}`),
+    const { UpdateExpression, ConditionExpression, ExpressionAttributeValues: values } = toUpdate(change);
+    // DynamoDB refuses a name that the expressions do not use, and an empty list of them.
+    const used = Object.entries(names).filter(([role]) =>
+      `${UpdateExpression}${ConditionExpression}`.includes(`#${role}`),
     );
-    const command = new UpdateCommand({
-      TableName: tableName,
-      Key: encodeKey(key, names),
-      ...update,
+    const command = new UpdateItemCommand({
+      TableName,
+      Key: encodeKey(names, key),
+      UpdateExpression,
+      ConditionExpression,
       ExpressionAttributeNames:
-        used.length > 0 ? Object.fromEntries(used.map((name) => [`#${name}`, names[name]])) : undefined,
+        used.length > 0 ? Object.fromEntries(used.map(([role, name]) => [`#${role}`, name])) : undefined,
+      ExpressionAttributeValues: encodeValues(values),
       ReturnValues: 'ALL_NEW',
       ReturnValuesOnConditionCheckFailure: 'ALL_OLD',
     });
@@ -99,49 +100,46 @@ export function dynamoStore(options: DynamoStoreOptions): Store {
     const isFinal = change.kind === 'adjust' ? (error: unknown) => !isNamed(error, CONDITION_FAILED) : isThrottle;
     command.middlewareStack.add(stopRetryOn(isFinal), insideRetries);
     try {
-      return { applied: true, item: decodeItem(names, (await documents.send(command, { abortSignal })).Attributes) };
+      return { applied: true, item: decodeItem(names, (await client.send(command, { abortSignal })).Attributes) };
     } catch (error) {
       if (!isNamed(error, CONDITION_FAILED)) return explained(error);
       const old = (error as ConditionalCheckFailedException).Item;
       // Emulators leave the item out, and so does DynamoDB when there is none.
-      return { applied: false, item: old ? decodeItem(names, unmarshalItem(old)) : await read(key, abortSignal) };
+      return { applied: false, item: old ? decodeItem(names, old) : await read(key, abortSignal) };
     }
   }
 
   async function list(partition: string, after?: string, abortSignal?: AbortSignal): Promise<Page> {
     const command = new QueryCommand({
-      TableName: tableName,
+      TableName,
       KeyConditionExpression: '#partition = :partition',
       ExpressionAttributeNames: { '#partition': names.partition },
-      ExpressionAttributeValues: { ':partition': partition },
-      ExclusiveStartKey: after === undefined ? undefined : encodeKey({ partition, sort: after }, names),
+      ExpressionAttributeValues: { ':partition': { S: partition } },
+      ExclusiveStartKey: after === undefined ? undefined : encodeKey(names, { partition, sort: after }),
       ConsistentRead: true,
     });
-    const { Items = [], LastEvaluatedKey } = await documents.send(command, { abortSignal }).catch(explained);
-    const items = Items.map((item) => ({ sort: String(item[names.sort]), item: decodeItem(names, item) }));
-    return { items, next: LastEvaluatedKey?.[names.sort] };
+    const { Items = [], LastEvaluatedKey } = await client.send(command, { abortSignal }).catch(explained);
+    const items = Items.map((item) => ({ sort: decodeKey(names, item).sort, item: decodeItem(names, item) }));
+    return { items, next: LastEvaluatedKey?.[names.sort]?.S };
   }
 
   async function remove(key: ItemKey, abortSignal?: AbortSignal): Promise<void> {
-    const command = new DeleteCommand({ TableName: tableName, Key: encodeKey(key, names) });
-    await documents.send(command, { abortSignal }).catch(explained);
+    await client
+      .send(new DeleteItemCommand({ TableName, Key: encodeKey(names, key) }), { abortSignal })
+      .catch(explained);
   }
 
   async function scan(after?: string, abortSignal?: AbortSignal): Promise<ScanPage> {
     const command = new ScanCommand({
-      TableName: tableName,
-      // In a shared table, other items stay in the table and are never decoded.
+      TableName,
+      // In a shared table, the owner's items never leave DynamoDB.
       FilterExpression: 'begins_with(#partition, :prefix)',
       ExpressionAttributeNames: { '#partition': names.partition },
-      ExpressionAttributeValues: { ':prefix': COUNTER_PREFIX },
+      ExpressionAttributeValues: { ':prefix': { S: COUNTER_PREFIX } },
       ExclusiveStartKey: after && JSON.parse(after),
     });
-    const { Items = [], LastEvaluatedKey } = await documents.send(command, { abortSignal }).catch(explained);
-    const keyOf = (item: Record<string, unknown>): ItemKey => ({
-      partition: `${item[names.partition]}`,
-      sort: `${item[names.sort]}`,
-    });
-    const items = Items.map((item) => ({ key: keyOf(item), item: decodeItem(names, item) }));
+    const { Items = [], LastEvaluatedKey } = await client.send(command, { abortSignal }).catch(explained);
+    const items = Items.map((item) => ({ key: decodeKey(names, item), item: decodeItem(names, item) }));
     return { items, next: JSON.stringify(LastEvaluatedKey) };
   }
 

@@ -58,9 +58,11 @@ export class Health {
   }
 
   /** Reads a key that nobody uses, so that the first real call finds an open connection. */
-  warmUp(): void {
+  async warmUp(): Promise<void> {
     if (this.#isWarm) return;
-    withTimeout('the store', this.allowanceMs(), (signal) => this.store.read(unusedKey(), signal)).catch(() => {});
+    await withTimeout('the store', this.allowanceMs(), (signal) => this.store.read(unusedKey(), signal)).catch(
+      () => {},
+    );
   }
 
   async probe(): Promise<void> {

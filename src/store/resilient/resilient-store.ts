@@ -9,6 +9,8 @@ import { Health } from './health.js';
 import { Mirror } from './mirror.js';
 import type { Counter, ResilientStore, Visit } from './visit.js';
 
+const WARM_UP_PATIENCE_MS = 100;
+
 /** Makes a store survive faults, with a deadline, a probe, a mirror and a backlog. */
 export function resilientStore(
   store: Store,
@@ -110,9 +112,14 @@ export function resilientStore(
         const loadInTime = (): Promise<void> => load((work) => deadline().wait(() => work));
         if (!(await isOnline(loadInTime))) return;
         // If the fetch has to wait for the network, the connection to the store is opened meanwhile.
-        const timer = setTimeout(() => health.warmUp());
+        let warming: Promise<void> | undefined;
+        const timer = setTimeout(() => {
+          warming = health.warmUp();
+        });
         await loadInTime().catch(goOffline);
         clearTimeout(timer);
+        // A call made before that connection is free would open another.
+        if (warming && !isOffline) await withTimeout('it', WARM_UP_PATIENCE_MS, async () => warming).catch(() => {});
       },
 
       async consult(use) {
