@@ -258,6 +258,7 @@ test.each([
   expect(await page.message()).toMatch(/Complete the security check/);
   await page.clock.fastForward(10_000);
   await eventually(page.message).toMatch(/security check did not load. Check your connection/);
+  await page.reload();
   await page.signIn(DEMO_ACCOUNT.username, 'wrong');
   await page.getByRole('button', { name: 'Solve' }).click();
   await page.signIn(DEMO_ACCOUNT.username, 'wrong');

@@ -21,7 +21,7 @@ export function showCaptcha(): void {
   const onLoadFailed = (): void => {
     clearTimeout(timer);
     container.hidden = true;
-    say('The security check did not load. Check your connection and any ad blocker, then sign in again.');
+    say('The security check did not load. Check your connection and any ad blocker, then reload the page.');
   };
   const timer = setTimeout(onLoadFailed, LOAD_TIMEOUT_MS);
 
