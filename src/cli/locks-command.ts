@@ -28,7 +28,7 @@ export async function listLocks(lockout: Lockout, limit: number, asJson: boolean
   showProgress(terminal, '');
   if (asJson) stdout.write(`${count === 0 ? '{"locks": [' : '\n'}], "scanned": ${scanned}, "complete": ${complete}}\n`);
   const summary = complete
-    ? `${count} locked, of ${scanned} counters.`
+    ? `${count} locked or tripped, of ${scanned} counters.`
     : `Stopped at --limit ${limit}; there may be more.`;
   return { lines: [summary] };
 }

@@ -113,7 +113,7 @@ async function save(deployment: Deployment, current: Version, edit: Edit): Promi
   await archive(store, [current, { version, json, savedAtMs: Date.now() }]).catch((error: unknown) => {
     warnings.push(`The history was not updated: ${toCliError(error).message}`);
   });
-  const diff = describeChanges(changes);
+  const diff = changes.length > 0 ? describeChanges(changes) : ['The values in force stay the same.'];
   const more = diff.length > MAX_DIFF_LINES ? [`… and ${diff.length - MAX_DIFF_LINES} more; --json has them all.`] : [];
   const saved = `Saved as version ${version}. Limiters that have livePolicy(), as the stack's do, follow within 10 s.`;
   return {

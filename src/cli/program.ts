@@ -102,7 +102,10 @@ export function createProgram(terminal: Terminal, print: (answer: Answer) => voi
       const deployment = flags.stack || flags.local || flags.table ? await findDeployment(flags, terminal) : undefined;
       const currentPolicy = deployment ? contentsOf(await readCurrent(deployment.store)).document : {};
       const catalog = deployment?.catalog ?? catalogOf(flags, terminal);
-      print(await replay({ file, catalog, limiter: flags.limiter, currentPolicy, candidateFile }, terminal));
+      const source = deployment
+        ? "the deployment's rules and live policy"
+        : (flags.limiters ?? "the library's default rule");
+      print(await replay({ file, catalog, limiter: flags.limiter, source, currentPolicy, candidateFile }, terminal));
     });
   return program;
 }

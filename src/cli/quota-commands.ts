@@ -1,10 +1,13 @@
 import { show } from '../base/validate.js';
 import { parseAddress } from '../identity/address.js';
 import { createRateLimiter, livePolicy, type RateKey, type RateLimiter } from '../index.js';
+import { MAX_UNITS } from '../rate/quota.js';
 import { chooseLimiter, isQuota } from './catalog.js';
 import type { Deployment } from './deployment.js';
 import { badInput, CliError, refuseHash } from './failures.js';
 import { type Answer, table, timeLeft } from './terminal.js';
+
+const NOTHING_COUNTED = 'Nothing is counted under this key. It has to be spelled as the code gives it, case included.';
 
 export interface QuotaTarget {
   readonly limiter: string | undefined;
@@ -24,15 +27,18 @@ export async function showQuota(deployment: Deployment, target: QuotaTarget, lim
     ['Remaining', `${status.remaining} of ${status.limit}${status.enforced ? '' : ' (not enforced)'}`],
     ['More in', status.remaining < status.limit ? timeLeft(status.resetSeconds) : '-'],
   ]);
+  if (status.remaining === status.limit) lines.push(NOTHING_COUNTED);
   return { json: { limiter: limiter.name, ...status }, lines };
 }
 
 export async function resetQuota(deployment: Deployment, target: QuotaTarget): Promise<Answer> {
   const limiter = await limiterOf(deployment, target, () => {});
+  const { remaining, limit } = await limiter.peek(keyOf(target), { limit: MAX_UNITS });
   await limiter.reset(keyOf(target));
+  const cleared = limit - remaining;
   return {
-    json: { limiter: limiter.name, result: 'reset' },
-    lines: [`That key's quota under ${limiter.name} is reset.`],
+    json: { limiter: limiter.name, cleared },
+    lines: [cleared > 0 ? `Cleared ${cleared} units of ${limiter.name}.` : NOTHING_COUNTED],
   };
 }
 

@@ -31,7 +31,7 @@ export function toIncoming(request: Request, origin: Origin | undefined): Incomi
     path: new URL(request.url).pathname,
     scope: request,
     input: () => spare?.clone() ?? request,
-    text: async () => (await spare?.clone().text()) ?? 'The body was read before the guard ran.',
+    text: async () => (await spare?.clone().text()) ?? '?',
   };
 }
 

@@ -1,7 +1,7 @@
 import { unescape as percentDecode } from 'node:querystring';
 import { messageOf } from '../base/errors.js';
 import type { Report } from '../base/reporter.js';
-import { at, textAt } from './event.js';
+import { at, methodOf, textAt } from './event.js';
 
 const WORD = /[\p{L}\p{N}]+/gu;
 
@@ -9,24 +9,37 @@ const WORD = /[\p{L}\p{N}]+/gu;
 export function reportBug(report: Report, callback: string, error: unknown, event: unknown, text?: string): void {
   const isEncoded = at(event, 'isBase64Encoded') === true || at(event, 'is_base64_encoded') === true;
   const body = text ?? (isEncoded ? Buffer.from(textAt(event, 'body') ?? '', 'base64').toString() : at(event, 'body'));
-  if (callback !== 'outcome' && callback !== 'onLocked' && isClientsFault(error, body)) return;
-  // A message may quote the request, and the request may hold a password.
-  const sent = new Set(wordsIn([event, body]));
-  const cause = messageOf(error)
-    .slice(0, 500)
-    .replace(WORD, (word) => (sent.has(word) ? '…' : word));
+  if (callback !== 'outcome' && callback !== 'onLocked' && isClientsFault(error, body, methodOf(event))) return;
   const name = error instanceof Error ? error.name : 'a value';
-  const shown = error instanceof SyntaxError ? '' : ` (${cause})`;
-  report({ type: 'callback-failed', callback, message: `The guard's ${callback} threw ${name}${shown}; mend it.` });
+  const cause = error instanceof SyntaxError ? '' : ` (${redact(messageOf(error), [event, body])})`;
+  const remedy = /body.* (unusable|already)/i.test(messageOf(error))
+    ? 'put the guard before whatever reads the body'
+    : 'handle that case in the function';
+  report({ type: 'callback-failed', callback, message: `The guard's ${callback} threw ${name}${cause}; ${remedy}.` });
+}
+
+/** A message may quote the request, which may hold a password, or an address from the app's own data. */
+function redact(message: string, request: unknown): string {
+  const sent = new Set(wordsIn(request).map(folded));
+  return message
+    .slice(0, 2000)
+    .replace(/\S*@\S*|[^\s\p{L}\p{N}]{5,}/gu, '…')
+    .replace(WORD, (word) => (sent.has(folded(word)) ? '…' : word))
+    .slice(0, 500);
+}
+
+function folded(word: string): string {
+  return word.normalize('NFKC').toUpperCase();
 }
 
 /** Broken JSON, a field of a body that is not there, a form that is not one, or an HTTP error thrown on purpose. */
-function isClientsFault(error: unknown, body: unknown): boolean {
+function isClientsFault(error: unknown, body: unknown, method: string | undefined): boolean {
   if (error instanceof SyntaxError || Number(at(error, 'statusCode') ?? at(error, 'status')) < 500) return true;
   if (!(error instanceof TypeError)) return false;
-  const isBodyMissing =
-    body === undefined || body === null || (typeof body === 'string' && /^\s*(null\s*)?$/.test(body));
-  return (isBodyMissing && /\b(null|undefined)\b/.test(error.message)) || /form-?data/i.test(error.message);
+  const isEmpty = body === undefined || body === null || (typeof body === 'string' && /^\s*(null\s*)?$/.test(body));
+  // A GET has no body to miss, but a client can send one to a route that expects a body.
+  const missesBody = isEmpty && (method === 'GET' ? /\bnull\b/ : /\b(null|undefined)\b/).test(error.message);
+  return missesBody || /form-?data/i.test(error.message);
 }
 
 function wordsIn(value: unknown, depth: number = 0): string[] {

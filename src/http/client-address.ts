@@ -69,8 +69,9 @@ function hopsOf(event: unknown): string[] {
   const isPeer = (hop: string | undefined): boolean =>
     (parseAddress(hop)?.text ?? hop) === (parseAddress(peer)?.text ?? peer);
   if (isPeer(hops[0])) return hops;
-  // An edge-optimised REST API lists its own CloudFront after the peer. Only a REST API's events have no version.
-  return at(event, 'version') === undefined && isPeer(hops[1]) ? hops.slice(1) : [peer, ...hops];
+  // An edge-optimised REST API lists its own CloudFront after the peer. An HTTP API's events always have a version.
+  const isRestApi = at(event, 'version') === undefined && textAt(event, 'requestContext', 'identity', 'sourceIp');
+  return isRestApi && isPeer(hops[1]) ? hops.slice(1) : [peer, ...hops];
 }
 
 // CloudFront writes ip:port without brackets, so the last colon is always the port's.

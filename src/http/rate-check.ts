@@ -80,18 +80,24 @@ export function rateCheck<Input, Reply>(
         key: caller ?? { ip },
         ip,
         cost: cost ? await steps.call('cost', incoming, cost) : guardsCost,
-        limit: limit && (await steps.call('limit', incoming, (input) => limit(input, limiter.name))),
+        // A database may give null for a caller who has no plan.
+        limit: (limit && (await steps.call('limit', incoming, (input) => limit(input, limiter.name)))) ?? undefined,
       };
     }
     return Promise.all(chosen.map(toTake));
   }
 
   /** A limiter that another guard has charged for this request and key is charged only what that left over. */
-  function uncharged(take: Take, { charged }: Ledger): Take[] {
+  async function uncharged(take: Take, { charged }: Ledger): Promise<Take[]> {
     const isSame = (other: Take): boolean =>
       other.limiter === take.limiter && JSON.stringify(other.key) === JSON.stringify(take.key);
     const earlier = charged.findLast((other) => other.guard !== steps && isSame(other));
     if (!earlier) return [take];
+    if (take.limit !== undefined && take.limit !== earlier.limit) {
+      // The request has to fit this limit too, so its first charge is taken back and made again.
+      await take.limiter.adjust?.(take.key, -(earlier.cost ?? 1));
+      return [take];
+    }
     const cost = (take.cost ?? 1) - (earlier.cost ?? 1);
     return cost <= 0 ? [] : [{ ...take, cost }];
   }
@@ -103,7 +109,7 @@ export function rateCheck<Input, Reply>(
 
     const takes = await takesFor(incoming);
     try {
-      const decision = await takeAll(takes.flatMap((take) => uncharged(take, ledger)));
+      const decision = await takeAll((await Promise.all(takes.map((take) => uncharged(take, ledger)))).flat());
       ledger.charged.push(...takes.map((take) => ({ ...take, guard: steps })));
       for (const quota of decision.quotas) ledger.quotas.set(quota.name, quota);
       const headers = (): Record<string, string> => rateHeaders([...ledger.quotas.values()], !!options.olderHeaders);

@@ -61,30 +61,37 @@ export class Router {
   }
 
   /**
-   * The first route that matches any of `paths`, for each way in which routers read a path: with an escaped slash
-   * as text or as a slash, and with dot segments resolved or not. Case and spare slashes never matter.
+   * The routes that apply, for each way in which routers read a path: with an escaped slash as text or as a slash,
+   * and with dot segments resolved or not. `undefined` is a reading that matches none.
    */
   match(method: string, paths: readonly string[]): (number | undefined)[] {
     const isPlain = !paths.some((path) => /%2[ef]|\/\./i.test(path));
     const unescaped = (path: string): string[] => split(path.replace(/%2f/gi, '/'));
     const readings = [split, unescaped].flatMap((read) => [(path: string) => withoutDots(read(path)), read]);
-    const first = (all: string[][], ...methods: string[]): number | undefined =>
-      all.flatMap((segments) => this.#matches(segments, methods)).sort((a, b) => a - b)[0];
-    const found = (isPlain ? [split] : readings).map((read) => {
-      const all = paths.map(read);
-      return method === 'HEAD' ? (first(all, 'HEAD') ?? first(all, 'GET', 'ANY')) : first(all, method, 'ANY');
+    const found = (isPlain ? [split] : readings).flatMap((read) => {
+      const lists = paths.map((path) => this.#inOrder(method, read(path)));
+      // Each path's first route, unless that is only a catch-all behind another path's first.
+      const firsts = lists.flatMap(([first]) =>
+        first === undefined || lists.some((list) => list.indexOf(first) > 0) ? [] : first,
+      );
+      return firsts.length > 0 ? firsts : [undefined];
     });
     return [...new Set(found)];
+  }
+
+  #inOrder(method: string, segments: readonly string[]): number[] {
+    const of = (...methods: string[]): number[] => this.#matches(segments, methods).sort((a, b) => a - b);
+    return method === 'HEAD' ? [...of('HEAD'), ...of('GET', 'ANY')] : of(method, 'ANY');
   }
 
   #matches(segments: readonly string[], methods: readonly string[]): number[] {
     let nodes = [this.#root];
     for (const segment of segments) {
-      const reached = nodes.flatMap((node) => [
-        ...[segment, ONE, REST].flatMap((name) => node.next.get(name) ?? []),
-        ...(node.repeats ? [node] : []),
-      ]);
-      nodes = [...new Set(reached)];
+      const reached = new Set(nodes.filter(({ repeats }) => repeats));
+      for (const { next } of nodes) {
+        for (const child of [next.get(segment), next.get(ONE), next.get(REST)]) if (child) reached.add(child);
+      }
+      nodes = [...reached];
     }
     return nodes.flatMap(({ routes }) => methods.flatMap((method) => routes.get(method) ?? []));
   }

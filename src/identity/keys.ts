@@ -25,7 +25,7 @@ export function isUsableSecret(value: unknown): value is string {
 }
 
 /** Each purpose has its own key, so that a hash made for one cannot be used for another. */
-export function deriveKey(secret: string, purpose: 'counter' | 'device' | 'ban' | 'session' | 'link'): Buffer {
+export function deriveKey(secret: string, purpose: 'counter' | 'device' | 'ban' | 'session' | 'link'): Uint8Array {
   return createHmac('sha256', secret).update(`lambda-limiter/v1/${purpose}`).digest();
 }
 
@@ -50,7 +50,7 @@ export interface CounterName {
 export class Keys {
   readonly #limiter: string;
   readonly #source: Secret;
-  readonly #derived: { counter?: Buffer; device?: Buffer } = {};
+  readonly #derived: { counter?: Uint8Array; device?: Uint8Array } = {};
   #secret: string | undefined;
   #fetching: Promise<void> | undefined;
 

@@ -13,6 +13,7 @@ import { type Outcome, Reservation, reportLock, type Settlement } from './reserv
 import { restoreFailures } from './restore.js';
 import { DEVICE_RULE, type Rule, rulesForStranger } from './rules.js';
 import { newStem, toToken } from './tokens.js';
+import { judge } from './verdict.js';
 
 export interface Challenge {
   /** Checks the client's answer. Omit it when there is none. Called last, and only if the answer matters. */
@@ -78,14 +79,30 @@ export function attempts({ now, report, keys, inForce, openVisit, clientAt }: Ne
 
   /** Nothing if the token counts as none, because it is revoked or has used up its locks. */
   async function reserveAsDevice(visit: Visit, who: Who, device: Device): Promise<Reservation | undefined> {
-    const counter = counterFor(deviceRule(inForce().limits), who, device);
-    const reservation = new Reservation([counter], visit, who.hashes, now, report);
-    // The revocation is read beside the reservation, so it costs no time.
-    const [revokedAt] = await Promise.all([revokedAtMs(visit, who.account).catch(reasonFor), reservation.take()]);
-    if (typeof revokedAt === 'string') reservation.refusal = refusal(revokedAt, DEVICE_RULE);
-    if (typeof revokedAt === 'string' || (revokedAt <= device.generation && !reservation.isUsedUp)) return reservation;
+    const rule = deviceRule(inForce().limits);
+    const counter = counterFor(rule, who, device);
+    let reservation = new Reservation([counter], visit, who.hashes, now, report);
+    const reserving = reservation.take();
+    try {
+      // These are read beside the reservation, so they cost no time. A shadow rule reserves nothing, so has to look.
+      const [revokedAt, item] = await Promise.all([
+        revokedAtMs(visit, who.account),
+        rule.mode === 'shadow' && visit.read(counter),
+      ]);
+      await reserving;
+      const isUsedUp = item ? judge(item, rule, now()).state === 'revoked' : reservation.isUsedUp;
+      if (isUsedUp || revokedAt > device.generation) return reservation.cancel().then(() => undefined);
+    } catch (error) {
+      await reserving;
+      reservation.refusal = refusal(reasonFor(error), DEVICE_RULE);
+    }
+    if (!visit.degraded || reservation.refusal) return reservation;
+
+    // In an outage a revocation may be unknown here, so all of the account's tokens also share one budget.
     await reservation.cancel();
-    return undefined;
+    reservation = new Reservation([counter, counterFor(rule, who)], visit, who.hashes, now, report);
+    await reservation.take();
+    return reservation.isUsedUp ? reservation.cancel().then(() => undefined) : reservation;
   }
 
   async function reserveAsStranger(visit: Visit, who: Who, address: Address | undefined): Promise<Reservation> {

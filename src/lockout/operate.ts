@@ -115,7 +115,7 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
       }
     }
     const unseen = rules.filter((rule) => (rule.by === 'ip' ? !client : !account));
-    const missing = account ? 'an address' : 'a resource';
+    const missing = account ? 'an address' : 'a resource or its key';
     const notes = unseen.map(({ name }) => `Rule '${name}' was not looked at; give ${missing} to find its counters.`);
     const denial = refusalFor(parseAddress(target.ip), () => client?.hash);
     if (denial?.rule === 'ban') notes.push(`The address is banned for ${denial.retryAfterSeconds} s more.`);

@@ -33,7 +33,7 @@ export class Reservation {
   /** Each counter that holds this attempt's token, as the reservation left it. */
   readonly #held = new Map<RuleCounter, Item>();
   readonly #startedAtMs: number;
-  /** The one counter is a device's, and that device has used up its locks. */
+  /** A device's counter has used up its locks. */
   isUsedUp = false;
 
   constructor(
@@ -111,7 +111,7 @@ export class Reservation {
     try {
       const { verdict, item } = await reserve(this.visit, counter, this.#startedAtMs);
       if (verdict.state === 'open') this.#held.set(counter, item);
-      this.isUsedUp = verdict.state === 'revoked';
+      this.isUsedUp ||= verdict.state === 'revoked';
       refused = this.#refusalFor(verdict, rule);
     } catch (error) {
       refused = refusal(reasonFor(error), rule.name);

@@ -56,11 +56,12 @@ export function judge(item: Item, rule: Rule, nowMs: number): Verdict {
 /** What still counts of an item: a served lock leaves only a strike, and a quiet day leaves nothing. */
 export function carryOver(item: Item, rule: Rule, nowMs: number): Item {
   if (judge(item, rule, nowMs).state !== 'open') return item;
-  const hasServedLock = lockEndMs(item, rule, nowMs) !== undefined;
+  const servedAtMs = lockEndMs(item, rule, nowMs);
   const remembers = isProgressive(rule) && (item.expiresAtSeconds ?? 0) > secondAfter(nowMs);
   return {
-    tokens: hasServedLock ? undefined : nonEmpty(tokensInWindow(item, rule, nowMs)),
-    strikes: (remembers && (item.strikes ?? 0) + Number(hasServedLock)) || undefined,
+    // A lock that a slow clock wrote can end before some of its own failures, and does not pay for those.
+    tokens: nonEmpty(tokensInWindow(item, rule, nowMs).filter((token) => timeOf(token) >= (servedAtMs ?? 0))),
+    strikes: (remembers && (item.strikes ?? 0) + Number(servedAtMs !== undefined)) || undefined,
   };
 }
 

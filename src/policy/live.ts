@@ -86,7 +86,7 @@ export function policyReader(): PolicyReader {
 
     return () => {
       const policy = current;
-      if (policy !== seen) own = resolveValid(policy.overrides.get(name) ?? {}, own, resolve);
+      if (policy !== seen) own = resolveValid(policy.overrides.get(name) ?? {}, own.overrides, resolve);
       seen = policy;
       if (own.problem) report({ type: 'policy-failed', message: `${own.problem} The rest of the policy applies.` });
       return {
@@ -113,22 +113,26 @@ interface Resolved<Limits> {
   readonly problem?: string;
 }
 
-/** If some of the overrides are invalid, the valid ones are laid over the last good ones. */
+/** The valid overrides apply. An invalid one keeps its last good value, if it had one. */
 function resolveValid<Limits>(
   wanted: Overrides,
-  last: Resolved<Limits>,
+  last: Overrides,
   resolve: (overrides: Overrides) => Limits,
 ): Resolved<Limits> {
-  const attempt = (overrides: Overrides, fallback: Resolved<Limits>): Resolved<Limits> => {
+  const problemWith = (overrides: Overrides): string | undefined => {
     try {
-      return { limits: resolve(overrides), overrides };
+      resolve(overrides);
+      return undefined;
     } catch (error) {
-      return { ...fallback, problem: messageOf(error) };
+      return messageOf(error);
     }
   };
-  const whole = attempt(wanted, last);
-  if (!whole.problem) return whole;
-  const entries = Object.entries(wanted);
-  const valid = entries.reduce((good, [name, value]) => attempt({ ...good.overrides, [name]: value }, good), last);
-  return { ...valid, problem: whole.problem };
+  const overrides: Record<string, unknown> = {};
+  for (const name of Object.keys(wanted)) {
+    const source = [wanted, last].find(
+      (one) => Object.hasOwn(one, name) && !problemWith({ ...overrides, [name]: one[name] }),
+    );
+    if (source) overrides[name] = source[name];
+  }
+  return { limits: resolve(overrides), overrides, problem: problemWith(wanted) };
 }

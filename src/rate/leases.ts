@@ -1,15 +1,16 @@
 import { LruMap } from 'toad-cache';
 import type { Item } from '../store/contract.js';
 import type { Visit } from '../store/resilient/visit.js';
-import { sliceLengthMs } from './slices.js';
+import { roomIn, sliceLengthMs } from './slices.js';
 import { giveBack, type QuotaCounter, type Spent, spend } from './spend.js';
 
 const MAX_LEASES = 10_000;
+const UNCHECKED_MS = 3000;
 
 interface Lease {
   /** The lease is good until this slice ends. */
   readonly slice: number;
-  readonly item: Item;
+  item: Item;
   /** Paid for in the store, and not yet used. */
   units: number;
   /** What this instance has used in this slice, and what it used in the one before. */
@@ -33,16 +34,21 @@ export class Leases {
   }
 
   async take(visit: Visit, counter: QuotaCounter, cost: number): Promise<Spent> {
-    const { id } = counter;
-    // Parallel requests share one renewal.
-    while (this.unitsHeld(counter) < cost && this.#renewals.has(id)) await this.#renewals.get(id);
-    const lease = this.#leases.get(id);
-    if (lease && this.unitsHeld(counter) >= cost) {
-      lease.units -= cost;
-      lease.used += cost;
-      return { units: cost, slice: lease.slice, item: lease.item };
+    const { id, quota } = counter;
+    // A lease for a long slice is checked against the store every few seconds, so that a reset reaches it.
+    const isCurrent = (): boolean => sliceLengthMs(quota) <= UNCHECKED_MS || visit.recent(counter) !== undefined;
+    for (;;) {
+      const spent = isCurrent() ? this.#use(counter, cost) : undefined;
+      if (spent) return spent;
+      if (!this.#renewals.has(id)) break;
+      // Parallel requests share one renewal.
+      await this.#renewals.get(id);
     }
-    const renewal = this.#renew(visit, counter, cost).finally(() => this.#renewals.delete(id));
+    const renew = async (): Promise<Spent> => {
+      if (!isCurrent() && this.unitsHeld(counter) > 0) await this.#check(visit, counter);
+      return this.#use(counter, cost) ?? this.#renew(visit, counter, cost);
+    };
+    const renewal = renew().finally(() => this.#renewals.delete(id));
     this.#renewals.set(id, renewal);
     return renewal;
   }
@@ -66,6 +72,26 @@ export class Leases {
 
   forget(id: string): void {
     this.#leases.delete(id);
+  }
+
+  #use(counter: QuotaCounter, cost: number): Spent | undefined {
+    const lease = this.#leases.get(counter.id);
+    if (!lease) return undefined;
+    // Paid units do not help once the quota is overdrawn, or its limit is lowered.
+    const overdrawn = Math.min(0, roomIn(lease.item, counter.quota, this.#now()));
+    if (this.unitsHeld(counter) + overdrawn < cost) return undefined;
+    lease.units -= cost;
+    lease.used += cost;
+    return { units: cost, slice: lease.slice, item: lease.item };
+  }
+
+  async #check(visit: Visit, counter: QuotaCounter): Promise<void> {
+    const item = await visit.read(counter);
+    const lease = this.#leases.get(counter.id);
+    if (!lease) return;
+    lease.item = item;
+    // The store holds less than this instance paid, so the count was reset, and the lease went with it.
+    if ((item.counts?.[lease.slice] ?? 0) < lease.used + lease.units) this.forget(counter.id);
   }
 
   async #renew(visit: Visit, counter: QuotaCounter, cost: number): Promise<Spent> {

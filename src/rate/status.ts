@@ -41,12 +41,12 @@ export function statusOf(
   nowMs: number,
   { held, enforced, refusedCost }: Standing,
 ): QuotaStatus {
-  const room = Math.max(0, roomIn(item, quota, nowMs));
-  const untilMs = waitMs(item, quota, nowMs, refusedCost ?? room + 1);
+  const room = roomIn(item, quota, nowMs);
+  const untilMs = waitMs(item, quota, nowMs, refusedCost ?? Math.max(0, room) + 1);
   return {
     limit: quota.limit,
     windowSeconds: toWaitSeconds(windowLengthMs(quota, nowMs)),
-    remaining: Math.max(0, Math.min(quota.limit, roomIn(item, quota, nowMs) + held)),
+    remaining: Math.max(0, Math.min(quota.limit, room + held)),
     resetSeconds: toWaitSeconds(untilMs),
     resetAtMs: nowMs + untilMs,
     enforced,

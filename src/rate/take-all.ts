@@ -33,14 +33,18 @@ export type JointDecision = ({ readonly allowed: true } | Refusal) & {
 export async function takeAll(takes: readonly Take[]): Promise<JointDecision> {
   const charges = await Promise.all(takes.map(chargeFor));
   const decisions = new Map<Charge, RateDecision | undefined>();
+  const refundAll = (): Promise<unknown> => Promise.all(charges.map((charge) => charge.refund()));
   let refused: Refusal | undefined;
   for (const charge of charges.toSorted((a, b) => a.order - b.order)) {
     // After a refusal the rest are only asked for their waits.
-    const decision = await (refused ? charge.preview() : charge.apply());
+    const decision = await (refused ? charge.preview() : charge.apply()).catch(async (error: unknown) => {
+      await refundAll();
+      throw error;
+    });
     decisions.set(charge, decision);
     if (decision && !decision.allowed) refused = longest([refused, decision]);
   }
-  if (refused) await Promise.all(charges.map((charge) => charge.refund()));
+  if (refused) await refundAll();
 
   const quotas = charges.flatMap((charge, index) => {
     const decision = decisions.get(charge);

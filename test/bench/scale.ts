@@ -3,6 +3,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createLockout, createRateLimiter, livePolicy, memoryStore } from 'lambda-limiter';
+import { parseRoute, Router } from '../../src/http/routes.js';
 import { attempt, inTurn, SECRET, times } from '../support/world.js';
 import { median } from './engine.js';
 
@@ -51,6 +52,15 @@ async function decideWith(rangeCount) {
   return (performance.now() - startedAt) / 5;
 }
 
+function matchAmong(routeCount, pathBytes) {
+  const router = new Router();
+  for (let n = 0; n < routeCount; n++) router.add(parseRoute(`GET /area${n}/{id}/{rest+}`));
+  const path = '/area7/'.padEnd(pathBytes, 'a/');
+  const startedAt = performance.now();
+  for (let n = 0; n < 50; n++) router.match('GET', [path]);
+  return (performance.now() - startedAt) / 50;
+}
+
 /** The built CLI, on a made-up history with a few busy names and addresses and a long tail. */
 function replay(rows) {
   const folder = mkdtempSync(join(tmpdir(), 'lambda-limiter-bench-'));
@@ -79,6 +89,8 @@ export async function compareScales() {
   await guessAt(5000);
   const runs = [await guessAt(300_000), await guessAt(30_000)];
   const withRanges = await inTurn(5, async () => [await decideWith(10_000), await decideWith(10)]);
+  const matches = times(5, () => [matchAmong(1000, 8000), matchAmong(10, 8000), matchAmong(1000, 800)]);
+  const matchTimes = (...sides) => sides.map((side) => median(matches.map((run) => run[side])));
   const replays = [replay(1e6), replay(1e5)];
   return [
     { label: '300,000 keys against 30,000: µs for a decision', values: runs.map(({ microseconds }) => microseconds) },
@@ -87,6 +99,8 @@ export async function compareScales() {
       label: '10,000 denied ranges against 10: µs for a decision',
       values: [0, 1].map((side) => median(withRanges.map((run) => run[side]))),
     },
+    { label: '1,000 routes against 10: ms to match a path of 8 kB', values: matchTimes(0, 1) },
+    { label: 'A path of 8 kB against 800 bytes: ms to match among 1,000 routes', values: matchTimes(0, 2) },
     {
       label: 'A replay of a million rows against 100,000, under two policies: s',
       values: replays.map(({ seconds }) => seconds),

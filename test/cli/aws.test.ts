@@ -1,7 +1,12 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { CloudFormationClient, DescribeStacksCommand } from '@aws-sdk/client-cloudformation';
-import { DescribeTableCommand, DescribeTimeToLiveCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import {
+  DescribeTableCommand,
+  DescribeTimeToLiveCommand,
+  DynamoDBClient,
+  GetItemCommand,
+} from '@aws-sdk/client-dynamodb';
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { PutCommand, ScanCommand } from '@aws-sdk/lib-dynamodb';
 import { mockClient } from 'aws-sdk-client-mock';
@@ -88,6 +93,7 @@ test.each([
 ])('doctor on a TTL of %j', async (TimeToLiveDescription, code, line) => {
   const tables = mockClient(DynamoDBClient);
   onTestFinished(() => tables.restore());
+  tables.on(GetItemCommand).resolves({});
   tables.on(DescribeTableCommand).resolves({ Table: { ...tableDefinition('t'), TableStatus: 'ACTIVE' } });
   tables.on(DescribeTimeToLiveCommand).resolves({ TimeToLiveDescription });
   expect(await cli('doctor')).toMatchObject({ code, stdout: expect.stringMatching(line) });

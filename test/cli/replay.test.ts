@@ -81,7 +81,10 @@ describe("reads the product's own log", () => {
   const quoted = (text) => `"${text.replaceAll('"', '""')}"`;
 
   test.each([
-    ['as printed', asLines],
+    [
+      'as printed, among other lines',
+      (log) => `START\n${asLines([{ _aws: {}, limiter: 'login' }, ...log])}\n401  replica 1`,
+    ],
     [
       "as Logs Insights' JSON",
       (log) =>

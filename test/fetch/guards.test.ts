@@ -32,3 +32,18 @@ test('a response with immutable headers gets the limits, and a Request that is s
   expect(replies.map(({ status }) => status)).toEqual([302, 302, 302, 302, 429]);
   expect(replies[3].headers.get('RateLimit')).toContain('r=0');
 });
+
+test('with only an ip, no forwarded entry is taken for the peer', async () => {
+  const guard = rateLimitGuard(createWorld().limiter({ limit: 1 }), { address: { trustedHops: 1 } });
+  const forged = (index) =>
+    new Request('http://app/', { headers: { 'X-Forwarded-For': `1.2.3.${index}, 10.0.0.5, 192.0.2.1` } });
+  const replies = await inTurn(2, (index) => guard(forged(index), () => new Response(), { ip: '10.0.0.5' }));
+  expect(replies.map(({ status }) => status)).toEqual([200, 429]);
+});
+
+test('a body that was read before the guard is reported with the remedy', async () => {
+  const [world, request] = [createWorld(), post()];
+  await request.text();
+  await lockoutGuard(world.lockout(), { resource, outcome: () => 'failure' })(request, () => new Response(), FROM);
+  expect(world.eventsOf('callback-failed')[0].message).toMatch(/put the guard before whatever reads the body/);
+});

@@ -141,7 +141,7 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
       ['resource', (input) => input.bodi.username, 400, /TypeError \(Cannot read properties of undefined/],
       [
         'outcome',
-        () => Promise.reject(new RangeError(`no verdict for ${JSON.stringify(WRONG)}`)),
+        () => Promise.reject(new RangeError(`no verdict for ${JSON.stringify(WRONG)} ALICE owner@example.org`)),
         401,
         /no verdict for/,
       ],
@@ -151,7 +151,7 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
       expect(troubleIn(world)).toMatchObject([
         { level: 'error', callback: name, message: expect.stringMatching(message) },
       ]);
-      expect(JSON.stringify(world.events)).not.toMatch(/hunter2|alice/);
+      expect(JSON.stringify(world.events)).not.toMatch(/hunter2|alice|owner/i);
     });
 
     test.each(['{"password": "hunter2', 'null', '', {}, { username: 7 }])(
@@ -273,6 +273,24 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
       const [first, second] = await inTurn(2, () => post({}));
       expect(first.headers.get('RateLimit')).toBe('"shared";a=99;w=61;r=99;t=61, "inner";a=0;w=61;r=0;t=61');
       expect([second.status, limitsIn(second)]).toEqual([429, ['shared', 'inner']]);
+    });
+
+    test("an inner guard's plan holds for a limiter that an outer guard has charged", async () => {
+      const limiter = createWorld().limiter();
+      const { statuses } = client(
+        [rateLimitGuard(limiter, { limit: () => null }), rateLimitGuard(limiter, { limit: () => 2 })],
+        ok,
+      );
+      expect(await statuses(3, {})).toEqual([200, 200, 429]);
+    });
+
+    test('a base path leads to no looser route, and a catch-all is not charged as well', async () => {
+      const event = { ...get('/v1/exports'), pathParameters: { proxy: 'exports' } };
+      expect(limitsIn(await routed({ 'GET /{org}/{doc}': 'doc', 'GET /exports': 'exports' }).send(event))).toEqual([
+        'doc',
+        'exports',
+      ]);
+      expect(limitsIn(await routed({ 'GET /exports': 'exports', 'ANY /*': 'all' }).send(event))).toEqual(['exports']);
     });
 
     test('scripts of an allowed origin can read its headers', async () => {

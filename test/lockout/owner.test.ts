@@ -29,6 +29,19 @@ test('trust lets the owner past a locked account, and nobody else', async () => 
   await expect(createWorld().lockout().trust(OWNER)).rejects.toThrow(/trustDevices is off/);
 });
 
+test('with the pair rule in shadow mode, a token is still used up after two locks', async () => {
+  const world = createWorld();
+  const lockout = world.lockout({
+    rules: { ...rules, pair: { ...rules.pair, mode: 'shadow' }, account: { ...rules.account, window: '1d' } },
+    trustDevices: true,
+  });
+  const device = await lockout.trust(OWNER);
+  const guesses = await inTurn(60, () =>
+    attempt(lockout, 'failure', { ...ALICE, device }).finally(() => world.pass(300)),
+  );
+  expect(countAllowed(guesses)).toBe(10 + 8);
+});
+
 describe('revoking devices', () => {
   test("leaves 120 stockpiled tokens no guess beyond the account rule's", async () => {
     const { lockout, other } = setUp();
@@ -73,6 +86,17 @@ describe('revoking devices', () => {
     world.pass(0.1);
     await other.unlock(OWNER, { revokeDevices: true });
     expect(await withOldPassword.settle('success')).not.toHaveProperty('device');
+  });
+
+  test("in an outage, leaves a cold instance one device's guesses for all the tokens", async () => {
+    const { world, lockout } = setUp();
+    const stock = await inTurn(40, () => lockout.trust(OWNER));
+    await lockout.unlock(OWNER, { revokeDevices: true });
+    const down = () => Promise.reject(new Error('down'));
+    const cold = world.lockout({ rules, trustDevices: true, store: { read: down, write: down } });
+    expect(
+      countAllowed(await inTurn(40, (index) => attempt(cold, 'failure', { ...ALICE, device: stock[index] }))),
+    ).toBe(5);
   });
 
   test('needs an account, and a misspelt option is warned of', async () => {

@@ -61,6 +61,19 @@ test('with no peer installed, the runtime entry points and the CLI load', async 
   expect(Object.keys(manifest.peerDependenciesMeta)).toEqual(Object.keys(manifest.peerDependencies));
 });
 
+test("the declarations compile strictly without Node's types", async () => {
+  const cwd = await createProject('types', []);
+  writeFileSync(
+    join(cwd, 'index.ts'),
+    ['', '/fetch', '/middy', '/testing'].map((path) => `import 'lambda-limiter${path}';`).join(''),
+  );
+  writeFileSync(
+    join(cwd, 'tsconfig.json'),
+    JSON.stringify({ compilerOptions: { strict: true, module: 'nodenext', noEmit: true, types: [] } }),
+  );
+  expect(await run(tool('tsc'), ['-p', cwd])).toMatchObject({ code: 0, stdout: '' });
+});
+
 test('a CommonJS consumer bundles with esbuild and locks, and the core brings no AWS code', async () => {
   const cwd = await createProject('commonjs', []);
   const contents = `

@@ -86,6 +86,8 @@ test('an override for a rule that is gone leaves the rest in force, and is repor
   world.pass(31);
   expect((await lockout.begin({ ...ALICE, ip: '192.0.2.1' })).reason).toBe('denied');
   expect(world.eventsOf('policy-failed')).toHaveLength(2);
+  await publish({ login: { gone: { maxFailures: 9 } } });
+  expect(countAllowed(await fail(lockout, 6, { ...ALICE, resource: 'carol' }))).toBe(5);
   await publish({});
   await lockout.begin(BOB);
   world.pass(31);
@@ -96,7 +98,7 @@ test('an override for a rule that is gone leaves the rest in force, and is repor
 test.each([
   ['not JSON', '{'],
   ['a bad value', { login: { pair: { maxFailures: 'many' } } }],
-  ['an unknown rule', { login: { pear: { maxFailures: 9 } } }],
+  ['an unknown rule', { login: { pair: { maxFailures: 2 }, pear: { maxFailures: 9 } } }],
   ['a bad range', { deny: ['203.0.113.7/99'] }],
   ['unreachable', {}],
 ])('a policy that is %s keeps the last good one, with an event', async (kind, document) => {

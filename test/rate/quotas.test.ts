@@ -88,6 +88,26 @@ test('a wrapped limiter takes part in a joint decision, and is refunded through 
   expect([countAllowed(decisions), await remainingOf(wide)]).toEqual([1, 99]);
 });
 
+test.each([
+  ['a reset', (other) => other.reset('k'), undefined, 100],
+  ['an overdraft', (other) => other.adjust('k', 500), undefined, 0],
+  ['a lower limit', () => {}, 5, 0],
+])("%s reaches a warm instance's lease for a month within 3 s", async (_, change, limit, admitted) => {
+  const world = createWorld();
+  const [warm, other] = times(2, () => world.limiter({ lease: 50, window: 'calendar-month' }));
+  await inTurn(34, () => warm.take('k'));
+  await change(other);
+  world.pass(3);
+  expect(countAllowed(await inTurn(150, () => warm.take('k', { limit })))).toBe(admitted);
+});
+
+test('a joint decision in which a wrapped limiter throws charges none', async () => {
+  const real = createWorld().limiter();
+  const broken = { name: 'broken', take: () => Promise.reject(new Error('bug')) };
+  await expect(takeAll([real, broken].map((limiter) => ({ limiter, key: 'k' })))).rejects.toThrow('bug');
+  expect(await remainingOf(real)).toBe(100);
+});
+
 test('costs settled afterwards keep the item small under a small limit', async () => {
   const world = createWorld(dynamo.store);
   await inTurn(60, () =>

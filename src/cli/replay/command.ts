@@ -15,12 +15,14 @@ export interface Replay {
   readonly file: string;
   readonly catalog: Catalog;
   readonly limiter: string | undefined;
+  /** Where the current rules come from, in words. */
+  readonly source: string;
   readonly currentPolicy: PolicyDocument;
   readonly candidateFile: string | undefined;
 }
 
 export async function replay(
-  { file, catalog, limiter, currentPolicy, candidateFile }: Replay,
+  { file, catalog, limiter, source, currentPolicy, candidateFile }: Replay,
   terminal: Terminal,
 ): Promise<Answer> {
   const lockout = chooseLimiter(catalog, limiter, 'lockout', isLockout);
@@ -56,7 +58,7 @@ export async function replay(
     }
     return {
       json: { skipped, firstSkipped, ...Object.fromEntries(runs), note: CAVEAT },
-      lines: describe(history, runs),
+      lines: [`Current: ${source}.`, '', ...describe(history, runs)],
     };
   } finally {
     showProgress(terminal, '');

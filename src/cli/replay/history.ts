@@ -41,7 +41,12 @@ export class Column {
   }
 }
 
-export interface History {
+interface Skips {
+  skipped: number;
+  readonly firstSkipped: { readonly line: number; readonly reason: string }[];
+}
+
+export interface History extends Skips {
   /** Row numbers, oldest first. */
   readonly order: Uint32Array;
   readonly timesMs: readonly number[];
@@ -54,8 +59,6 @@ export interface History {
   /** Only a log says that a row came from a trusted device. */
   readonly devices: ReadonlyMap<number, string>;
   readonly isLog: boolean;
-  readonly skipped: number;
-  readonly firstSkipped: readonly { readonly line: number; readonly reason: string }[];
 }
 
 /** If `limiter` is given, the log lines of other limiters are left out. */
@@ -67,10 +70,16 @@ export function readHistory(
 ): History {
   const [names, addresses, devices] = [new Column(), new Column(), new Map<number, string>()];
   const spellings = new Map<number, string>();
-  const [timesMs, isSuccess, firstSkipped] = [[] as number[], [] as boolean[], [] as History['firstSkipped'][number][]];
+  const timesMs: number[] = [];
+  const isSuccess: boolean[] = [];
   const dates = dateOrder(file, timesMs);
   const unwrap = logLineReader();
-  let [skipped, isLog] = [0, false];
+  // A log has many lines that are no sign-in at all. They count as skipped only in a file of another kind.
+  const [skipsInLog, skipsInTable]: [Skips, Skips] = [
+    { skipped: 0, firstSkipped: [] },
+    { skipped: 0, firstSkipped: [] },
+  ];
+  let isLog = false;
 
   /** Adds the row, or says why it cannot be used. */
   function add(fields: Fields, line: number): string | undefined {
@@ -116,7 +125,11 @@ export function readHistory(
   readRecords(file, text, (fields, line, share) => {
     if (line % 20_000 === 0) onProgress(share);
     const reason = fields ? add(unwrap(fields), line) : 'it is not a JSON object';
-    if (reason && ++skipped <= SKIPS_NAMED) firstSkipped.push({ line, reason });
+    if (!reason) return;
+    const isOtherLine = fields && [fields.outcome, fields.type, fields.message].every((value) => value === undefined);
+    for (const skips of isOtherLine ? [skipsInTable] : [skipsInTable, skipsInLog]) {
+      if (++skips.skipped <= SKIPS_NAMED) skips.firstSkipped.push({ line, reason });
+    }
   });
   dates.settle();
   names.close();
@@ -130,8 +143,7 @@ export function readHistory(
     addresses,
     devices,
     isLog,
-    skipped,
-    firstSkipped,
+    ...(isLog ? skipsInLog : skipsInTable),
   };
 }
 

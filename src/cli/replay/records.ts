@@ -129,7 +129,8 @@ function readJsonLines(text: string, linesBefore: number, onRecord: OnRecord): v
   const nextLine = /([^\r\n]*)(?:\r\n?|\n|$)/y;
   for (let line = linesBefore + 1; nextLine.lastIndex < text.length; line++) {
     const json = nextLine.exec(text)?.[1]?.trim();
-    if (json) onRecord(read(parseJson(json)), line, nextLine.lastIndex / text.length);
+    // A line of plain text has no fields, and is told apart from JSON that is broken.
+    if (json) onRecord(json.startsWith('{') ? read(parseJson(json)) : {}, line, nextLine.lastIndex / text.length);
   }
 }
 
