@@ -83,7 +83,7 @@ function leftTheViewBeforeMs(quota: Quota, nowMs: number): number {
   return nowMs - Math.min(sliceLengthMs(quota), LATE_WRITE_MS);
 }
 
-function expired(item: Item, quota: Quota, nowMs: number): number[] {
+export function expired(item: Item, quota: Quota, nowMs: number): number[] {
   const beforeMs = leftTheViewBeforeMs(quota, nowMs);
   return slicesOf(item, quota, nowMs).flatMap(({ name, leavesAtMs }) => (leavesAtMs <= beforeMs ? name : []));
 }

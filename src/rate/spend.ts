@@ -2,7 +2,7 @@ import { LimiterError } from '../base/errors.js';
 import { type Item, MAX_ROUNDS } from '../store/contract.js';
 import type { Counter, Visit } from '../store/resilient/visit.js';
 import type { Quota } from './quota.js';
-import { adjustment, currentSlice, droppable, inView, overdraft, roomIn, spending } from './slices.js';
+import { adjustment, currentSlice, droppable, expired, inView, overdraft, roomIn, spending } from './slices.js';
 
 /** Keeps an item under 1 kB, at one extra write in eight at worst. */
 const MAX_DROPPABLE_SLICES = 8;
@@ -88,10 +88,13 @@ export async function correct(visit: Visit, counter: QuotaCounter, units: number
   return item;
 }
 
-/** Adds the units of an outage to the stored item. */
+/** Adds the units of an outage to the stored item, except those that have left the window since. */
 export function restoreUnits(quota: Quota, now: () => number): Counter['restore'] {
   return async (stored, { counts = {} }) => {
-    const changes = Object.entries(counts).map(([slice, units]) => adjustment(quota, now(), Number(slice), units));
-    await Promise.all(changes.filter(({ amount }) => amount !== 0).map((change) => stored.write(change)));
+    const tooOld = expired({ counts }, quota, now());
+    const changes = Object.entries(counts)
+      .map(([slice, units]) => adjustment(quota, now(), Number(slice), units))
+      .filter(({ amount, window }) => amount !== 0 && !tooOld.includes(window));
+    await Promise.all(changes.map((change) => stored.write(change)));
   };
 }

@@ -168,6 +168,20 @@ describe('an outage', () => {
 
 describe('after an outage', () => {
   story(
+    'units that have left the window are not sent',
+    limiterWith({ limit: 10, window: '1m' }),
+    async ({ fleet, time, a, recover }) => {
+      fleet.fault = () => 'error';
+      await inTurn(3, () => fleet.on(a, take));
+      await recover();
+      await time.sleep(65_000);
+      await fleet.on(a, take);
+      expect(Object.values(fleet.applied.at(-1).item.counts)).toEqual([1]);
+      expect(fleet.applied.filter(({ change }) => change.kind === 'adjust')).toEqual([]);
+    },
+  );
+
+  story(
     'a lock whose reply was lost does not come back after an unlock',
     lockoutWith(),
     async ({ fleet, a, b, fail, succeed, unlock }) => {
