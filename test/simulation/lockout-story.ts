@@ -66,7 +66,13 @@ export async function lockoutStory(time, weather) {
   if (answers) assert.deepEqual(fleet.eventsOf('degraded'), [], 'a store that answers caused a fallback');
 
   // No more guesses than the limit from the store, and no more than that again from each instance's memory.
+  // A lock that an instance hears of from the store pays for that instance's earlier guesses, so it starts anew.
   const spanMs = Math.min(windowMs, lockMs) - skewMs;
+  const locksHeard = log.victim.filter(({ reason, degraded }) => reason === 'locked' && !degraded);
+  const sourceOf = ({ degraded, instance, startMs }) =>
+    degraded
+      ? (locksHeard.findLast((heard) => heard.instance === instance && heard.startMs < startMs) ?? instance)
+      : 'the store';
   for (const [index, fromMs] of [0, ...unlocksMs].entries()) {
     const untilMs = unlocksMs[index] ?? Number.POSITIVE_INFINITY;
     const checked = log.victim.filter(
@@ -106,5 +112,3 @@ export async function lockoutStory(time, weather) {
     assert(firstLock + 1 <= mostAt(log.patient[firstLock].endMs), 'the lock came late');
   }
 }
-
-const sourceOf = ({ degraded, instance }) => (degraded ? instance : 'the store');
