@@ -170,7 +170,7 @@ export function attempts({ now, report, keys, inForce, openVisit, clientAt }: Ne
       if (outcome === 'success')
         report({ type: 'succeeded', earlierFailures: reservation.earlierFailures(), ...facts });
       else if (outcome !== 'ignored') report({ type: 'failed', ...facts });
-      const token = issuing && (await issuing);
+      const token = await issuing;
       return token ? { ...settlement, device: token } : settlement;
     }
     let settled: Promise<Settlement> | undefined;

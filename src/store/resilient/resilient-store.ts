@@ -119,7 +119,8 @@ export function resilientStore(
         await loadInTime().catch(goOffline);
         clearTimeout(timer);
         // A call made before that connection is free would open another.
-        if (warming && !isOffline) await withTimeout('it', WARM_UP_PATIENCE_MS, async () => warming).catch(() => {});
+        if (warming && !isOffline)
+          await withTimeout('the store', WARM_UP_PATIENCE_MS, async () => warming).catch(() => {});
       },
 
       async consult(use) {
