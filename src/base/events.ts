@@ -74,3 +74,6 @@ export type EventBody = { [Type in keyof Details]: { readonly type: Type } & Det
 
 /** Later releases may add types, so ignore the ones that you do not know. */
 export type LimiterEvent = EventBody & { readonly limiter: string; readonly level: Level };
+
+/** Returns false for an event that was held back as a repeat. */
+export type Report = (event: EventBody) => boolean;

@@ -1,5 +1,5 @@
 import { isWithin } from './duration.js';
-import type { EventBody, Level, LimiterEvent, WarningCode } from './events.js';
+import type { EventBody, Level, LimiterEvent, Report, WarningCode } from './events.js';
 import { isRecord, show } from './validate.js';
 
 const LEVELS: Readonly<Record<EventBody['type'], Level>> = {
@@ -29,9 +29,6 @@ const MAX_WARNINGS = 100;
 export function logEvent(event: LimiterEvent): void {
   if (event.level !== 'debug') console[event.level](JSON.stringify(event));
 }
-
-/** Returns false for an event that was held back as a repeat. */
-export type Report = (event: EventBody) => boolean;
 
 export function createReporter(limiter: string, onEvent: (event: LimiterEvent) => unknown, now: () => number): Report {
   const reportedAtMs = new Map<string, number>();

@@ -1,5 +1,17 @@
 import { LimiterError } from './errors.js';
 
+/** Whether `work` ends, well or badly, within `ms`. */
+export function endsWithin(ms: number, work: Promise<unknown>): Promise<boolean> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(() => resolve(false), Math.max(0, ms));
+    const end = (): void => {
+      clearTimeout(timer);
+      resolve(true);
+    };
+    work.then(end, end);
+  });
+}
+
 /** `party` is who was being waited for, such as 'the store'. */
 export function timedOut(party: string, ms: number): LimiterError {
   const remedy = 'check its health and the network path to it';
@@ -7,19 +19,15 @@ export function timedOut(party: string, ms: number): LimiterError {
 }
 
 /** Aborts `work` when time is up, and rejects even if `work` ignores the signal. */
-export function withTimeout<T>(party: string, ms: number, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+export async function withTimeout<T>(party: string, ms: number, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
   const controller = new AbortController();
-  let timer: NodeJS.Timeout;
-  return new Promise<T>((resolve, reject) => {
-    timer = setTimeout(() => {
-      reject(timedOut(party, ms));
-      controller.abort();
-    }, ms);
-    work(controller.signal).then(resolve, reject);
-  }).finally(() => clearTimeout(timer));
+  const reply = work(controller.signal);
+  if (await endsWithin(ms, reply)) return reply;
+  controller.abort();
+  throw timedOut(party, ms);
 }
 
-/** For an operator's calls to the store, which can take longer than a decision may. */
+/** For calls to the store that no decision waits for, such as an operator's. */
 export function patiently<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
   return withTimeout('the store', 10_000, work);
 }

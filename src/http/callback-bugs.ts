@@ -1,6 +1,6 @@
 import { unescape as percentDecode } from 'node:querystring';
 import { messageOf } from '../base/errors.js';
-import type { Report } from '../base/reporter.js';
+import type { Report } from '../base/events.js';
 import { at, methodOf, textAt } from './event.js';
 
 const WORD = /[\p{L}\p{N}]+/gu;

@@ -1,7 +1,8 @@
 // What both guards share, whatever the front end.
 import * as v from 'valibot';
+import type { Report } from '../base/events.js';
 import type { Refusal } from '../base/refusal.js';
-import { createReporter, logEvent, type Report, warn } from '../base/reporter.js';
+import { createReporter, logEvent, warn } from '../base/reporter.js';
 import { callback } from '../base/validate.js';
 import { internalsOf } from '../limiter/internals.js';
 import { reportBug } from './callback-bugs.js';

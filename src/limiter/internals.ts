@@ -1,6 +1,6 @@
 // A guard accepts anything that has a limiter's public methods, such as a stub or a wrapper. From our own limiters
 // it can get more. That is kept on the method and not on the limiter, so a wrapper's method is never bypassed.
-import type { Report } from '../base/reporter.js';
+import type { Report } from '../base/events.js';
 
 const INTERNALS: unique symbol = Symbol.for('lambda-limiter.internals');
 

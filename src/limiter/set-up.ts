@@ -1,6 +1,6 @@
-import type { Hashes } from '../base/events.js';
+import type { Hashes, Report } from '../base/events.js';
 import type { Refusal } from '../base/refusal.js';
-import { createReporter, logEvent, type Report } from '../base/reporter.js';
+import { createReporter, logEvent } from '../base/reporter.js';
 import { patiently } from '../base/timeout.js';
 import { type Address, clientOf, UNKNOWN_CLIENT } from '../identity/address.js';
 import { Keys } from '../identity/keys.js';

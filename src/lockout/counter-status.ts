@@ -3,7 +3,7 @@ import { ruleOfSortKey } from '../identity/keys.js';
 import type { Item } from '../store/contract.js';
 import { deviceRule } from './devices.js';
 import { type Mode, type Rule, type Scope, toRule } from './rules.js';
-import { clientOf } from './tokens.js';
+import { clientIn } from './tokens.js';
 import { carryOver, judge } from './verdict.js';
 
 export interface CounterStatus {
@@ -24,10 +24,6 @@ export interface CounterStatus {
   readonly retryAfterSeconds?: number;
 }
 
-export function clientIn({ tokens = [] }: Item): string | undefined {
-  return tokens.map(clientOf).find(Boolean);
-}
-
 /** Nothing for an item in which nothing counts any more. A rule that is not among `rules` gets the defaults. */
 export function statusOf(
   sort: string,
@@ -41,20 +37,20 @@ export function statusOf(
     by === 'device'
       ? deviceRule(rules)
       : (rules.find((one) => one.name === name && one.by === by) ?? toRule(name, { by }));
-  const verdict = judge(item, rule, nowMs);
+  const { state, untilMs } = judge(item, rule, nowMs);
   const { tokens = [], strikes = 0 } = carryOver(item, rule, nowMs);
   if (tokens.length === 0 && strikes === 0) return undefined;
-  const client = clientIn(item);
+  const client = clientIn(item.tokens);
   return {
     rule: name,
     by,
     mode: rule.mode,
     id: sort.slice(name.length + 1),
     ...(client && { client }),
-    state: verdict.state,
+    state,
     failures: tokens.length,
     maxFailures: rule.maxFailures,
     strikes,
-    ...(verdict.state === 'locked' && { retryAfterSeconds: toWaitSeconds(verdict.untilMs - nowMs) }),
+    ...(untilMs && { retryAfterSeconds: toWaitSeconds(untilMs - nowMs) }),
   };
 }

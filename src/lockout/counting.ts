@@ -1,9 +1,12 @@
 // One attempt's steps on one counter: reserve a place, then keep it as a failure or give it back.
-import { type Item, MAX_ROUNDS } from '../store/contract.js';
-import type { Counter, Visit } from '../store/resilient/visit.js';
+import { LimiterError } from '../base/errors.js';
+import { haveSameFailures, releasing, without } from '../store/changes.js';
+import { type Item, type ItemKey, MAX_ROUNDS } from '../store/contract.js';
+import type { Counter, StoredItem, Visit } from '../store/resilient/visit.js';
+import { markedAtMs } from './marks.js';
 import type { Rule } from './rules.js';
-import { timeOf } from './tokens.js';
-import { isFull, judge, lock, reservation, tokensInWindow, type Verdict } from './verdict.js';
+import { spellingOf, timeOf } from './tokens.js';
+import { isFull, judge, lock, reservation, tokensInWindow, type Verdict, withMissed } from './verdict.js';
 
 /** Tokens that have left the window are removed once there are this many, which keeps an item small. */
 const MAX_STALE_TOKENS = 16;
@@ -14,66 +17,86 @@ export interface RuleCounter extends Counter {
   readonly token: string;
 }
 
-/** If the verdict is `'open'`, `item` is the counter as this attempt's token left it. */
-export interface Reserved {
-  readonly verdict: Verdict;
-  readonly item: Item;
-}
-
 export interface Settled {
-  readonly rule: Rule;
-  readonly failures: number;
+  readonly failuresLeft: number;
   /** Present if the counter is now locked. */
   readonly lockedUntilMs?: number;
-  /** This attempt wrote that lock. */
-  readonly beganLock?: boolean;
+  /** The rule's name, if this attempt wrote that lock. */
+  readonly lockedBy?: string;
 }
 
-function isClosed({ state }: Verdict): boolean {
-  return state === 'locked' || state === 'revoked';
+export async function look(visit: Visit, counter: RuleCounter, nowMs: number): Promise<Verdict> {
+  return judge(await visit.read(counter), counter.rule, nowMs);
 }
 
-/** Adds the token if there is room. Usually that is one write, made without looking first. */
-export async function reserve(visit: Visit, counter: RuleCounter, nowMs: number): Promise<Reserved> {
+/** `'open'` means that the token is in the item. Usually that takes one write, made without looking first. */
+export async function reserve(visit: Visit, counter: RuleCounter, nowMs: number): Promise<Verdict> {
   const { rule, token } = counter;
   // A write that fails is billed as a write, so a lock that is probably still there is checked with a read.
-  const isProbablyClosed = isClosed(judge(visit.known(counter), rule, nowMs));
-  let item = isProbablyClosed ? (visit.recent(counter) ?? (await visit.read(counter))) : {};
+  const { state } = judge(visit.known(counter), rule, nowMs);
+  let item = state === 'locked' || state === 'revoked' ? (visit.recent(counter) ?? (await visit.read(counter))) : {};
   for (let round = 0; round < MAX_ROUNDS; round++) {
     const verdict = judge(item, rule, nowMs);
-    if (verdict.state !== 'open') return { verdict, item };
+    if (verdict.state !== 'open') return verdict;
     ({ item } = await visit.write(counter, reservation(item, rule, token, nowMs)));
     // Not `applied`: when the SDK resends a write, its condition can fail on its own first copy.
-    if (item.tokens?.includes(token)) return { verdict, item };
+    if (item.tokens?.includes(token)) return { state: 'open', item };
   }
-  return { verdict: { state: 'busy' }, item };
+  return { state: 'busy', item };
 }
 
 /** The token is already stored, so only the failure that fills the counter has a lock to write. */
-export async function keepFailure(visit: Visit, counter: RuleCounter, item: Item, nowMs: number): Promise<Settled> {
+export async function keep(visit: Visit, counter: RuleCounter, item: Item, nowMs: number): Promise<Settled> {
   const { rule } = counter;
-  if (!isFull(item, rule, nowMs)) {
-    const stale = staleTokens(item, rule, nowMs);
-    if (stale.length >= MAX_STALE_TOKENS) await release(visit, counter, stale);
-    return { rule, failures: (item.tokens?.length ?? 0) - stale.length };
+  if (isFull(item, rule, nowMs)) {
+    const { applied, item: after } = await visit.write(counter, lock(item, rule, nowMs));
+    const { lockedUntilMs = 0 } = after;
+    if (lockedUntilMs > nowMs) return { failuresLeft: 0, lockedUntilMs, lockedBy: applied ? rule.name : undefined };
+    return { failuresLeft: rule.maxFailures - tokensInWindow(after, rule, nowMs).length };
   }
-  const { applied, item: after } = await visit.write(counter, lock(item, rule, nowMs));
-  const { lockedUntilMs = nowMs } = after;
-  if (lockedUntilMs <= nowMs) return { rule, failures: tokensInWindow(after, rule, nowMs).length };
-  return { rule, failures: rule.maxFailures, lockedUntilMs, beganLock: applied };
+  const live = tokensInWindow(item, rule, nowMs);
+  const stale = without(item.tokens, live);
+  if (stale[0] && stale.length >= MAX_STALE_TOKENS) await visit.write(counter, releasing(stale[0], stale));
+  return { failuresLeft: rule.maxFailures - live.length };
 }
 
-/** Removes `tokens` if the first of them is still there. */
+/**
+ * Takes the token out. A success may also clear the failures in `item`, but not a guess made since then, nor one
+ * under another spelling of the name, which may be another account.
+ */
 export async function release(
   visit: Visit,
-  counter: Counter,
-  tokens: readonly string[],
-  forgetStrikes: boolean = false,
-): Promise<void> {
-  const [token] = tokens;
-  if (token) await visit.write(counter, { kind: 'release', token, tokens, forgetStrikes });
+  counter: RuleCounter,
+  item: Item,
+  nowMs: number,
+  isSuccess: boolean,
+): Promise<Settled> {
+  const { rule, token } = counter;
+  const [clears, spelling] = [isSuccess && rule.clearOnSuccess, spellingOf(token)];
+  const tokens = (item.tokens ?? []).filter((one) => (clears ? spellingOf(one) === spelling : one === token));
+  const forgetStrikes = clears && !spelling && tokens.length === item.tokens?.length;
+  const named = tokens.includes(token) ? token : tokens[0];
+  if (named) await visit.write(counter, releasing(named, tokens, forgetStrikes));
+  return { failuresLeft: rule.maxFailures - without(tokensInWindow(item, rule, nowMs), tokens).length };
 }
 
-function staleTokens(item: Item, rule: Rule, nowMs: number): string[] {
-  return (item.tokens ?? []).filter((token) => timeOf(token) <= nowMs - rule.windowMs);
+/** Stores the failures of an outage, except those made before the last unlock. Returns the lock's end, if it wrote one. */
+export async function restore(
+  stored: StoredItem,
+  missed: Item,
+  unlockMark: ItemKey | undefined,
+  rule: Rule,
+  nowMs: number,
+): Promise<number | undefined> {
+  let [item, mark] = await Promise.all([stored.read(), stored.read(unlockMark)]);
+  const tokens = missed.tokens?.filter((token) => timeOf(token) > markedAtMs(mark));
+  const strikes = tokens?.length === missed.tokens?.length ? missed.strikes : undefined;
+  for (let round = 0; round < MAX_ROUNDS; round++) {
+    const merged = withMissed(item, { tokens, strikes }, rule, nowMs);
+    if (haveSameFailures(item, merged)) return undefined;
+    const result = await stored.write({ kind: 'replace', expected: item, item: merged });
+    if (result.applied) return merged.lockedUntilMs;
+    item = result.item;
+  }
+  throw new LimiterError('STORE_BUSY', 'other instances kept changing one key; its clients are told to retry.');
 }

@@ -10,9 +10,10 @@ import { normalizeResource } from '../identity/resource.js';
 import type { Parts } from '../limiter/set-up.js';
 import type { ItemKey, Store } from '../store/contract.js';
 import { listAll } from '../store/list-all.js';
-import { type CounterStatus, clientIn, statusOf } from './counter-status.js';
+import { type CounterStatus, statusOf } from './counter-status.js';
 import { type MarkKind, marking, markOf } from './marks.js';
 import { DEVICE_RULE, type Rule } from './rules.js';
+import { clientIn } from './tokens.js';
 
 /** An account, an address, or both. `key` and `client` give them by the hashes that events carry. */
 export interface Target extends Hashes {
@@ -107,8 +108,9 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
         const isPair = party.subject ? !isFor('') : scopeOf(sort) !== 'resource';
         const by =
           party === client ? 'ip' : scopeOf(sort) === 'device' ? 'device' : isPair ? 'resource+ip' : 'resource';
-        const isThisPair = by === 'resource+ip' && (isFor(client?.subject?.name) || clientIn(item) === client?.hash);
-        const isKnownOther = clientIn(item) !== undefined || (party.subject && client?.subject);
+        const isThisPair =
+          by === 'resource+ip' && (isFor(client?.subject?.name) || clientIn(item.tokens) === client?.hash);
+        const isKnownOther = clientIn(item.tokens) !== undefined || (party.subject && client?.subject);
         if (client && by === 'resource+ip' && !isThisPair && isKnownOther) continue;
         const status = statusOf(sort, item, by, rules, now());
         found.push({ key: { partition: party.hash, sort }, status, isTarget: !(account && client) || isThisPair });

@@ -1,14 +1,15 @@
 import { toWaitSeconds } from '../base/duration.js';
 import type { Hashes } from '../base/events.js';
 import { longest, type Refusal, refusal } from '../base/refusal.js';
-import type { Report } from '../base/reporter.js';
-import { without } from '../store/changes.js';
+import type { Subject } from '../identity/keys.js';
+import type { Parts } from '../limiter/set-up.js';
 import type { Item } from '../store/contract.js';
 import { reasonFor, type Visit } from '../store/resilient/visit.js';
-import { keepFailure, type RuleCounter, release, reserve, type Settled } from './counting.js';
+import { keep, look, type RuleCounter, release, reserve, restore, type Settled } from './counting.js';
+import { markOf } from './marks.js';
 import type { Rule } from './rules.js';
-import { spellingOf } from './tokens.js';
-import { judge, tokensInWindow, type Verdict } from './verdict.js';
+import { newToken } from './tokens.js';
+import { judge, tokensInWindow } from './verdict.js';
 
 /** `'ignored'` is for attempts that never tested the secret, such as a provider's outage. */
 export type Outcome = 'success' | 'failure' | 'ignored';
@@ -24,182 +25,151 @@ export interface Settlement {
   readonly device?: string;
 }
 
+export interface Who {
+  readonly account: Subject;
+  readonly client: Subject;
+  readonly hashes: Hashes;
+  /** A hash of the name's spelling, if that is unusual. */
+  readonly spelling: string | undefined;
+  readonly atMs: number;
+}
+
 /** One attempt's places in its counters, from reservation to settlement. */
 export class Reservation {
-  /** Set by `take` if the attempt may not go ahead. */
+  /** Set if the attempt may not go ahead. */
   refusal: Refusal | undefined;
-  /** Set when a rule in challenge mode has tripped. */
+  /** Set if a rule in challenge mode has tripped. */
   challenge: Refusal | undefined;
+  /** Set if a device's counter has used up its locks. */
+  isUsedUp = false;
+  readonly #counters: RuleCounter[] = [];
   /** Each counter that holds this attempt's token, as the reservation left it. */
   readonly #held = new Map<RuleCounter, Item>();
-  readonly #startedAtMs: number;
-  /** A device's counter has used up its locks. */
-  isUsedUp = false;
 
   constructor(
-    /** Narrowest first. */
-    private readonly counters: readonly RuleCounter[],
+    private readonly parts: Pick<Parts<unknown>, 'keys' | 'now' | 'report'>,
     private readonly visit: Visit,
-    private readonly hashes: Hashes,
-    private readonly now: () => number,
-    private readonly report: Report,
-  ) {
-    this.#startedAtMs = now();
+    private readonly who: Who,
+  ) {}
+
+  /** Reserves under the first rule before the wider ones, so that a locked client spends nothing of those. */
+  async take(rules: readonly Rule[], deviceId: string = ''): Promise<void> {
+    const counters = rules.map((rule) => this.#counterFor(rule, deviceId));
+    this.#counters.push(...counters);
+    const enforced = counters.filter(({ rule }) => rule.mode === 'enforce');
+    for (const counter of enforced) this.#heedLock(counter, this.visit.recent(counter));
+    // A shadow rule cannot refuse, so it needs no reservation. A device's is looked at, because it can be used up.
+    const [first, ...wider] = counters.filter(({ rule }) => rule.mode !== 'shadow' || rule.by === 'device');
+    if (first && !this.refusal) await this.#reserve(first);
+    if (!this.refusal) {
+      await Promise.all(wider.map((counter) => this.#reserve(counter)));
+    } else if (this.refusal.reason === 'locked') {
+      // Another rule may be locked for longer, and only the longest wait is true.
+      const unknown = enforced.filter(
+        (counter) => counter.rule.name !== this.refusal?.rule && !this.visit.recent(counter),
+      );
+      await Promise.all(unknown.map(async (one) => this.#heedLock(one, await this.visit.read(one).catch(() => ({})))));
+    }
   }
 
-  /** Reserves the narrowest counter first, so that a locked client spends nothing of the wider ones. */
-  async take(): Promise<void> {
-    // A shadow rule cannot refuse, so it needs no reservation.
-    const [first, ...wider] = this.counters.filter(({ rule }) => rule.mode !== 'shadow');
-    if (!first) return;
-    const enforced = this.counters.filter(({ rule }) => rule.mode === 'enforce');
-    const knownLock = longest(enforced.map((counter) => this.#lockIn(this.visit.recent(counter), counter.rule)));
-    let refused = knownLock ?? (await this.#reserve(first));
-    if (!refused) {
-      refused = longest(await inParallel(wider, (counter) => this.#reserve(counter)));
-    } else if (refused.reason === 'locked') {
-      // Another rule may be locked for longer, and only the longest wait is true.
-      const others = enforced.filter(({ rule }) => rule.name !== refused?.rule);
-      refused = longest([refused, ...(await inParallel(others, (counter) => this.#lookForLock(counter)))]);
-    }
-    this.refusal = this.visit.isWaived ? knownLock : refused;
+  refuse({ name, mode }: Rule, reason: Refusal['reason'], untilMs?: number): void {
+    const refused = refusal(reason, name, untilMs && untilMs - this.parts.now());
+    if (this.visit.isWaived) return;
+    if (mode === 'enforce' || reason === 'unavailable') this.refusal = longest([this.refusal, refused]);
+    else if (mode === 'challenge') this.challenge ??= { ...refused, reason: 'challenge' };
   }
 
   /** Gives back every place, for an attempt that does not go ahead. */
   async cancel(): Promise<void> {
     const visit = this.visit.followUp();
-    await inParallel([...this.#held.keys()], (counter) => release(visit, counter, [counter.token]));
+    await Promise.all([...this.#held].map(([counter, item]) => release(visit, counter, item, this.who.atMs, false)));
   }
 
-  /** Any outcome that is not known counts as a failure, so that a mistake cannot switch the lockout off. */
-  async settle(outcome: Outcome, visit: Visit): Promise<Settlement> {
-    const all = await inParallel(this.counters, (counter) => {
-      const item = this.#held.get(counter);
-      if (item) return this.#settleHeld(counter, item, outcome, visit);
-      return counter.rule.mode === 'shadow' ? this.#settleShadow(counter, outcome, visit) : undefined;
-    });
-    const results = all.filter(
-      (settled): settled is Settled => settled !== undefined && this.#isEnforced(settled.rule),
-    );
-
-    if (results.length === 0) return {};
-    const attemptsRemaining = Math.max(
-      0,
-      Math.min(...results.map(({ rule, failures }) => rule.maxFailures - failures)),
-    );
-    const locks = results
-      .filter((one) => one.lockedUntilMs)
-      .sort((a, b) => Number(b.lockedUntilMs) - Number(a.lockedUntilMs));
-    if (!locks[0]?.lockedUntilMs) return { attemptsRemaining };
-    const rule = locks.find(({ beganLock }) => beganLock)?.rule.name;
+  async settle(outcome: Outcome): Promise<Settlement> {
+    const visit = this.visit.followUp();
+    const all = await Promise.all(this.#counters.map((counter) => this.#settle(visit, counter, outcome)));
+    // The longest lock first.
+    const enforced = all.flatMap((one) => one ?? []).sort((a, b) => (b.lockedUntilMs ?? 0) - (a.lockedUntilMs ?? 0));
+    if (!enforced[0]) return {};
+    const [{ lockedUntilMs }, rule] = [enforced[0], enforced.find(({ lockedBy }) => lockedBy)?.lockedBy];
     return {
-      attemptsRemaining,
-      retryAfterSeconds: toWaitSeconds(locks[0].lockedUntilMs - this.now()),
+      attemptsRemaining: Math.max(0, Math.min(...enforced.map(({ failuresLeft }) => failuresLeft))),
+      ...(lockedUntilMs && { retryAfterSeconds: toWaitSeconds(lockedUntilMs - this.parts.now()) }),
       ...(rule && { rule }),
     };
   }
 
   /** The failures that a success would clear from the narrowest counter. */
   earlierFailures(): number {
-    const [[narrowest, item] = []] = this.#held;
-    return narrowest?.rule.clearOnSuccess && item ? this.#live(item, narrowest.rule).length - 1 : 0;
+    const [[counter, item = {}] = []] = this.#held;
+    return counter?.rule.clearOnSuccess ? tokensInWindow(item, counter.rule, this.who.atMs).length - 1 : 0;
   }
 
-  async #reserve(counter: RuleCounter): Promise<Refusal | undefined> {
+  #counterFor(rule: Rule, deviceId: string): RuleCounter {
+    const { keys, now } = this.parts;
+    const { account, client, spelling, atMs } = this.who;
+    const [subject, pairedWith] = [rule.by === 'ip' ? client : account, rule.by === 'resource+ip' ? client : undefined];
+    const { id, key } = keys.counter(subject, rule.name, pairedWith?.name ?? deviceId);
+    const onRestore: RuleCounter['restore'] = async (stored, missed) => {
+      const untilMs = await restore(stored, missed, markOf(keys, subject.hash, 'unlocked').key, rule, now());
+      // A lock that began in this instance's memory was reported then.
+      if (untilMs && untilMs > now() && !missed.lockedUntilMs) this.#reportLock(rule, untilMs);
+    };
+    return { id, key, rule, token: newToken(atMs, pairedWith?.hash, spelling), restore: onRestore };
+  }
+
+  async #reserve(counter: RuleCounter): Promise<void> {
     const { rule } = counter;
-    let refused: Refusal | undefined;
     try {
-      const { verdict, item } = await reserve(this.visit, counter, this.#startedAtMs);
-      if (verdict.state === 'open') this.#held.set(counter, item);
-      this.isUsedUp ||= verdict.state === 'revoked';
-      refused = this.#refusalFor(verdict, rule);
+      const { state, untilMs, item } = await (rule.mode === 'shadow' ? look : reserve)(
+        this.visit,
+        counter,
+        this.who.atMs,
+      );
+      if (state === 'revoked') this.isUsedUp = true;
+      else if (state !== 'open') this.refuse(rule, state, untilMs);
+      else if (rule.mode !== 'shadow') this.#held.set(counter, item);
     } catch (error) {
-      refused = refusal(reasonFor(error), rule.name);
+      this.refuse(rule, reasonFor(error));
     }
-    if (!refused || this.visit.isWaived) return undefined;
-    if (rule.mode === 'enforce' || refused.reason === 'unavailable') return refused;
-    this.challenge ??= { ...refused, reason: 'challenge' };
-    return undefined;
   }
 
-  async #lookForLock(counter: RuleCounter): Promise<Refusal | undefined> {
-    const item = this.visit.recent(counter) ?? (await this.visit.read(counter).catch(() => undefined));
-    return this.#lockIn(item, counter.rule);
+  #heedLock({ rule }: RuleCounter, item: Item = {}): void {
+    const { state, untilMs } = judge(item, rule, this.who.atMs);
+    if (state === 'locked') this.refuse(rule, state, untilMs);
   }
 
-  #lockIn(item: Item | undefined, rule: Rule): Refusal | undefined {
-    const verdict = item && judge(item, rule, this.#startedAtMs);
-    return verdict?.state === 'locked' ? this.#refusalFor(verdict, rule) : undefined;
-  }
-
-  #refusalFor(verdict: Verdict, { name }: Rule): Refusal | undefined {
-    if (verdict.state === 'locked') return refusal('locked', name, verdict.untilMs - this.now());
-    return verdict.state === 'busy' ? refusal('busy', name) : undefined;
-  }
-
-  async #settleHeld(counter: RuleCounter, item: Item, outcome: Outcome, visit: Visit): Promise<Settled> {
-    const { rule, token } = counter;
-    if (isFailure(outcome)) {
-      const settled = await keepFailure(visit, counter, item, this.now());
-      if (settled.beganLock && settled.lockedUntilMs) {
-        reportLock(this.report, rule, settled.lockedUntilMs - this.now(), this.hashes, this.#isEnforced(rule));
-      }
-      return settled;
-    }
-    // Only tokens seen at the reservation are cleared. A guess made since then is not this success's to forgive.
-    const { tokens, forgetStrikes } = forgiven(counter, item, outcome);
-    await release(visit, counter, [token, ...without(tokens, [token])], forgetStrikes);
-    return { rule, failures: without(this.#live(item, rule), [token, ...tokens]).length };
-  }
-
-  async #settleShadow(counter: RuleCounter, outcome: Outcome, visit: Visit): Promise<undefined> {
+  /** Nothing unless the rule is enforced. */
+  async #settle(visit: Visit, counter: RuleCounter, outcome: Outcome): Promise<Settled | undefined> {
     const { rule } = counter;
-    let verdict: Verdict;
-    if (isFailure(outcome)) {
-      const reserved = await reserve(visit, counter, this.#startedAtMs);
-      ({ verdict } = reserved);
-      if (verdict.state === 'open') await this.#settleHeld(counter, reserved.item, outcome, visit);
-    } else {
-      const item = await visit.read(counter);
-      verdict = judge(item, rule, this.#startedAtMs);
-      const { tokens, forgetStrikes } = forgiven(counter, item, outcome);
-      if (verdict.state === 'open') await release(visit, counter, tokens, forgetStrikes);
-    }
-    if (verdict.state === 'locked') {
-      this.report({ type: 'would-refuse', rule: rule.name, reason: 'locked', ...this.hashes });
-    }
+    const { atMs, hashes } = this.who;
+    // Any outcome that is not known counts as a failure, so that a mistake cannot switch the lockout off.
+    const isFailure = outcome !== 'success' && outcome !== 'ignored';
+    const shadow = rule.mode === 'shadow' ? await (isFailure ? reserve : look)(visit, counter, atMs) : undefined;
+    if (shadow?.state === 'locked')
+      this.parts.report({ type: 'would-refuse', rule: rule.name, reason: 'locked', ...hashes });
+    const item = shadow?.state === 'open' ? shadow.item : this.#held.get(counter);
+    if (!item) return undefined;
+    const settled = isFailure
+      ? await keep(visit, counter, item, this.parts.now())
+      : await release(visit, counter, item, atMs, outcome === 'success');
+    if (settled.lockedBy && settled.lockedUntilMs) this.#reportLock(rule, settled.lockedUntilMs);
+    return this.#isEnforced(rule) ? settled : undefined;
   }
 
-  #isEnforced(rule: Rule): boolean {
-    return rule.mode === 'enforce' && !this.visit.isWaived;
+  #isEnforced({ mode }: Rule): boolean {
+    return mode === 'enforce' && !this.visit.isWaived;
   }
 
-  #live(item: Item, rule: Rule): string[] {
-    return tokensInWindow(item, rule, this.#startedAtMs);
+  #reportLock(rule: Rule, untilMs: number): void {
+    const { now, report } = this.parts;
+    const type = this.#isEnforced(rule) ? 'locked' : 'tripped';
+    report({
+      type,
+      rule: rule.name,
+      by: rule.by,
+      retryAfterSeconds: toWaitSeconds(untilMs - now()),
+      ...this.who.hashes,
+    });
   }
-}
-
-/** A success clears only the failures of its own spelling, because another spelling may be another account. */
-function forgiven(
-  { rule, token }: RuleCounter,
-  item: Item,
-  outcome: Outcome,
-): { tokens: string[]; forgetStrikes: boolean } {
-  if (outcome !== 'success' || !rule.clearOnSuccess) return { tokens: [], forgetStrikes: false };
-  const spelling = spellingOf(token);
-  const tokens = (item.tokens ?? []).filter((other) => spellingOf(other) === spelling);
-  return { tokens, forgetStrikes: !spelling && tokens.length === item.tokens?.length };
-}
-
-function inParallel<T>(counters: readonly RuleCounter[], run: (counter: RuleCounter) => T): Promise<Awaited<T>[]> {
-  return Promise.all(counters.map(run));
-}
-
-function isFailure(outcome: Outcome): boolean {
-  return outcome !== 'success' && outcome !== 'ignored';
-}
-
-export function reportLock(report: Report, rule: Rule, waitMs: number, hashes: Hashes, isEnforced: boolean): void {
-  const type = isEnforced ? 'locked' : 'tripped';
-  report({ type, rule: rule.name, by: rule.by, retryAfterSeconds: toWaitSeconds(waitMs), ...hashes });
 }

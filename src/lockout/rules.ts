@@ -32,7 +32,7 @@ export interface Rule {
   readonly lockForMs: readonly number[];
   readonly clearOnSuccess: boolean;
   /** Once this many locks are served, the counter stays closed. */
-  readonly maxLocks?: number;
+  readonly maxLocks: number;
 }
 
 export const DEVICE_RULE = 'device';
@@ -88,7 +88,7 @@ export function withDefaults(options: RuleOptions): Required<RuleOptions> {
 
 export function toRule(name: string, options: RuleOptions): Rule {
   const { window, lockFor, ...rest } = withDefaults(options);
-  return { name, ...rest, windowMs: toMs(window), lockForMs: [lockFor].flat().map(toMs) };
+  return { name, ...rest, windowMs: toMs(window), lockForMs: [lockFor].flat().map(toMs), maxLocks: Infinity };
 }
 
 /** In the order of reservation. Narrowest first, so that a locked client spends nothing of the wider budgets. */

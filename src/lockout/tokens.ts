@@ -1,16 +1,12 @@
 // A token stands for one attempt in one counter: `<time in base 36>.<random>[.<client's hash>][~<spelling>]`.
 import { randomUUID } from 'node:crypto';
 
-/** The part that all of one attempt's tokens share. */
-export function newStem(nowMs: number): string {
-  // randomUUID() draws on a buffer, and is many times quicker than randomBytes().
-  return `${nowMs.toString(36)}.${randomUUID().slice(-10)}`;
-}
-
 /** `spelling` is a hash, given only for an unusual spelling of the name. */
-export function toToken(stem: string, client: string | undefined, spelling: string | undefined): string {
+export function newToken(nowMs: number, client: string | undefined, spelling: string | undefined): string {
   // join() makes one flat string. A template would keep each of its parts in memory too.
-  return [stem, client && `.${client}`, spelling && `~${spelling}`].join('');
+  return [nowMs.toString(36), '.', randomUUID().slice(-10), client && `.${client}`, spelling && `~${spelling}`].join(
+    '',
+  );
 }
 
 export function timeOf(token: string): number {
@@ -18,8 +14,8 @@ export function timeOf(token: string): number {
 }
 
 /** Only a pair counter's tokens have it. Nothing else tells an operator which client such a counter is about. */
-export function clientOf(token: string): string | undefined {
-  return token.split('~')[0]?.split('.')[2];
+export function clientIn(tokens: readonly string[] = []): string | undefined {
+  return tokens.map((token) => token.split('~')[0]?.split('.')[2]).find(Boolean);
 }
 
 export function spellingOf(token: string): string | undefined {

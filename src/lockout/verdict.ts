@@ -1,5 +1,5 @@
 // What a counter's item means under a rule, as pure functions of the item and the time.
-import { DAY_MS } from '../base/duration.js';
+import { DAY_MS, isWithin } from '../base/duration.js';
 import { applyChange, nonEmpty, without } from '../store/changes.js';
 import { type Item, type Lock, type Replace, type Reserve, secondAfter } from '../store/contract.js';
 import type { Rule } from './rules.js';
@@ -8,8 +8,13 @@ import { timeOf } from './tokens.js';
 /** API Gateway gives up after 29 s, so an older attempt is not in flight any more. */
 const LONGEST_ATTEMPT_MS = 30_000;
 
-export type Verdict =
-  { readonly state: 'open' | 'busy' | 'revoked' } | { readonly state: 'locked'; readonly untilMs: number };
+export interface Verdict {
+  /** `'revoked'` is a device that has used up its locks. */
+  readonly state: 'open' | 'busy' | 'locked' | 'revoked';
+  /** The end of the lock. */
+  readonly untilMs?: number;
+  readonly item: Item;
+}
 
 /** The time of the last attempt. A token from a clock that runs far ahead must not push the others out of view. */
 function newestMs({ tokens = [] }: Item, nowMs: number): number {
@@ -45,12 +50,10 @@ function lockEndMs(item: Item, rule: Rule, nowMs: number): number | undefined {
 // DynamoDB deletes expired items days late, so expiry is decided here and TTL only reclaims space.
 export function judge(item: Item, rule: Rule, nowMs: number): Verdict {
   const untilMs = lockEndMs(item, rule, nowMs);
-  if (untilMs === undefined) return { state: 'open' };
-  if (nowMs >= untilMs)
-    return { state: rule.maxLocks && (item.strikes ?? 0) + 1 >= rule.maxLocks ? 'revoked' : 'open' };
-  const mayBeInFlight =
-    item.lockedUntilMs === undefined && Math.abs(nowMs - newestMs(item, nowMs)) < LONGEST_ATTEMPT_MS;
-  return mayBeInFlight ? { state: 'busy' } : { state: 'locked', untilMs };
+  if (untilMs === undefined) return { state: 'open', item };
+  if (nowMs >= untilMs) return { state: (item.strikes ?? 0) + 1 >= rule.maxLocks ? 'revoked' : 'open', item };
+  const mayBeInFlight = item.lockedUntilMs === undefined && isWithin(LONGEST_ATTEMPT_MS, newestMs(item, nowMs), nowMs);
+  return mayBeInFlight ? { state: 'busy', item } : { state: 'locked', untilMs, item };
 }
 
 /** What still counts of an item: a served lock leaves only a strike, and a quiet day leaves nothing. */

@@ -1,7 +1,7 @@
 import { isWithin } from '../base/duration.js';
 import { LimiterError, messageOf } from '../base/errors.js';
+import type { Report } from '../base/events.js';
 import { type Refusal, refusal } from '../base/refusal.js';
-import type { Report } from '../base/reporter.js';
 import { type Address, inRanges } from '../identity/address.js';
 import type { Item, ItemKey } from '../store/contract.js';
 import { type BanEnd, openBans } from './bans.js';

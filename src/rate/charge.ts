@@ -1,5 +1,5 @@
+import type { Report } from '../base/events.js';
 import { type Refusal, refusal } from '../base/refusal.js';
-import type { Report } from '../base/reporter.js';
 import { reportDecision } from '../limiter/set-up.js';
 import type { Item } from '../store/contract.js';
 import { reasonFor, type Visit } from '../store/resilient/visit.js';

@@ -1,4 +1,4 @@
-import type { Adjust, Change, Item, Spend } from './contract.js';
+import type { Adjust, Change, Item, Release, Spend } from './contract.js';
 
 /**
  * What each change means: the item after it, or `undefined` if its condition fails. A store of your own needs
@@ -45,9 +45,8 @@ export function applyChange(item: Item, change: Change): Item | undefined {
     case 'adjust':
       return (item.counts?.[change.window] ?? 0) + change.amount >= 0 ? addToWindow(item, change) : undefined;
     case 'publish':
-      return (item.version ?? 0) === change.version - 1
-        ? { policy: change.policy, version: change.version }
-        : undefined;
+      if ((item.version ?? 0) !== change.version - 1) return undefined;
+      return { policy: change.policy, version: change.version };
   }
 }
 
@@ -74,6 +73,11 @@ export function without(tokens: readonly string[] = [], unwanted: readonly strin
 /** DynamoDB has no empty sets, so no item has an empty list of tokens. */
 export function nonEmpty(tokens: readonly string[]): readonly string[] | undefined {
   return tokens.length > 0 ? tokens : undefined;
+}
+
+/** Removes `tokens` if `token` is still there. */
+export function releasing(token: string, tokens: readonly string[] = [token], forgetStrikes: boolean = false): Release {
+  return { kind: 'release', token, tokens, forgetStrikes };
 }
 
 export function tokensAddedBy(change: Change): readonly string[] {

@@ -66,10 +66,7 @@ export async function rehearse(
       devices.get(row),
     ];
     if (deviceHash && !tokens.has(deviceHash)) tokens.set(deviceHash, await lockout.trust({ resource, spelling }));
-    const attempt = await lockout.begin(
-      { resource, spelling, address, device: tokens.get(deviceHash), challenge: undefined },
-      () => false,
-    );
+    const attempt = await lockout.begin({ resource, spelling, address, device: tokens.get(deviceHash) });
     if (attempt.allowed) await attempt.settle(isSuccess[row] ? 'success' : 'failure');
     onRow(row, attempt.allowed ? undefined : attempt.rule);
     // Other IPv6 addresses may still belong to the same client.

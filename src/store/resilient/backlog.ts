@@ -1,10 +1,10 @@
-// What an instance owes the store after deciding without it, as pure functions.
-import { without } from '../changes.js';
+import { releasing, without } from '../changes.js';
 import type { Change, Item } from '../contract.js';
+import type { Counter, StoredItem } from './visit.js';
 
 /**
- * Only what this instance did itself. It never holds a lock, or a token that was only learned from the store,
- * because those may have been lifted or forgiven in the meantime.
+ * What an instance owes the store after deciding without it. It never holds a lock, or a token that was only
+ * learned from the store, because those may have been lifted or forgiven in the meantime.
  */
 export interface Backlog {
   /** Failures to add. Sending one twice does no harm. */
@@ -37,4 +37,21 @@ export function withChange(backlog: Backlog | undefined, change: Change, before:
     released: without(released, added).concat(refunded),
     strikes: hasNewStrikes ? (after.strikes ?? 0) : strikes,
   };
+}
+
+/** Sends the refunds, and has the counter add the rest. `lockedUntilMs` is the lock in memory, if there is one. */
+export async function send(
+  backlog: Backlog,
+  counter: Counter,
+  stored: StoredItem,
+  lockedUntilMs?: number,
+): Promise<void> {
+  const { tokens = [], released = [], strikes, counts } = backlog;
+  // A release applies only if the token that it names is there. Its reply shows whether any other is.
+  const first = released[0] ? await stored.write(releasing(released[0], released)) : undefined;
+  const other = first?.item.tokens?.find((token) => released.includes(token));
+  if (other) await stored.write(releasing(other, released));
+  if (tokens.length > 0 || strikes !== undefined || counts || lockedUntilMs) {
+    await counter.restore?.(stored, { tokens, strikes, counts, lockedUntilMs });
+  }
 }

@@ -1,6 +1,6 @@
 import { causedBy } from '../../base/errors.js';
-import { timedOut, withTimeout } from '../../base/timeout.js';
-import { tokensAddedBy } from '../changes.js';
+import { endsWithin, patiently, timedOut } from '../../base/timeout.js';
+import { releasing, tokensAddedBy } from '../changes.js';
 import type { Change, Item, ItemKey, Store, WriteResult } from '../contract.js';
 import type { Health } from './health.js';
 
@@ -12,79 +12,67 @@ export interface Deadline {
   readonly allowanceMs: number;
   wait<T>(work: () => Promise<T>): Promise<T>;
   read(key: ItemKey): Promise<Item>;
-  write(key: ItemKey, change: Change, onSlowKey?: 'take back'): Promise<WriteResult>;
+  write(key: ItemKey, change: Change, takeBackIfLate?: boolean): Promise<WriteResult>;
 }
 
-/**
- * A call that is still waiting at half time sends the probe. If that, or another decision's write, is answered
- * by the end, the store is up. The second half is counted from the probe, so a stalled process does not lose it.
- */
 export function startDeadline(store: Store, health: Health): Deadline {
   const allowanceMs = health.allowanceMs();
   const halfwayAtTick = performance.now() + allowanceMs / 2;
   let endsAtTick = Number.POSITIVE_INFINITY;
-  /** The count of answered writes, if only this decision's own had been answered since the probe. */
-  let writesExpected = Number.POSITIVE_INFINITY;
-  const isStoreUp = (): boolean => health.writesAnswered() > writesExpected;
+  // The store is up if it answers the probe, or another decision's write. This decision's own writes prove
+  // nothing, because a store that is too slow on every key still answers the first of them.
+  let writesWithoutProof = Number.POSITIVE_INFINITY;
+  const isStoreUp = (): boolean => health.writesAnswered > writesWithoutProof;
 
   function timeIsUp(): Error {
     const timeout = timedOut('the store', allowanceMs);
     return isStoreUp() ? causedBy(timeout, 'STORE_BUSY', 'one key is slow; its clients are told to retry.') : timeout;
   }
 
-  function run<T>(
+  async function wait<T>(
     work: (signal: AbortSignal) => Promise<T>,
-    onSlowKey?: (reply: Promise<T>) => Promise<void>,
+    undo?: (late: Promise<T>) => Promise<void>,
   ): Promise<T> {
-    if (performance.now() >= endsAtTick) return Promise.reject(timeIsUp());
-    let timer: NodeJS.Timeout;
-    return new Promise<T>((resolve, reject) => {
-      const controller = new AbortController();
-      const reply = work(controller.signal);
-      const end = (): void => {
-        reject(timeIsUp());
-        const abort = (): void => controller.abort();
-        if (onSlowKey && isStoreUp())
-          withTimeout('the store', LATE_REPLY_MS, () => onSlowKey(reply)).then(abort, abort);
-        else abort();
-      };
-      const passHalfway = (): void => {
-        if (endsAtTick === Number.POSITIVE_INFINITY) {
-          [endsAtTick, writesExpected] = [performance.now() + allowanceMs / 2, health.writesAnswered()];
-          health.probe().catch(() => {});
-        }
-        timer = setTimeout(end, endsAtTick - performance.now());
-      };
-      timer = setTimeout(passHalfway, Math.max(0, halfwayAtTick - performance.now()));
-      reply.then(resolve, reject);
-    }).finally(() => clearTimeout(timer));
+    if (performance.now() >= endsAtTick) throw timeIsUp();
+    const controller = new AbortController();
+    const reply = work(controller.signal);
+    if (await endsWithin(halfwayAtTick - performance.now(), reply)) return reply;
+    if (endsAtTick === Number.POSITIVE_INFINITY) {
+      // The second half is counted from the probe, so that a stalled process does not lose it.
+      endsAtTick = performance.now() + allowanceMs / 2;
+      writesWithoutProof = health.writesAnswered;
+      health.probe().catch(() => {});
+    }
+    if (await endsWithin(endsAtTick - performance.now(), reply)) return reply;
+    // This is not awaited, or it would double the wait.
+    if (undo && isStoreUp()) endsWithin(LATE_REPLY_MS, undo(reply)).then(() => controller.abort());
+    else controller.abort();
+    throw timeIsUp();
   }
 
-  // The client hears "busy", but its write may still land. This is not awaited, or it would double the wait.
-  async function takeBack(key: ItemKey, change: Change, reply: Promise<WriteResult>): Promise<void> {
-    const send = (undo: Change): Promise<unknown> =>
-      withTimeout('the store', LATE_REPLY_MS, (signal) => store.write(key, undo, signal));
-    const [token] = tokensAddedBy(change);
-    if (token) await send({ kind: 'release', token, tokens: [token], forgetStrikes: false });
-    if (change.kind !== 'spend' || !(await reply).applied) return;
-    const { window, amount, expiresAtSeconds } = change;
-    await send({ kind: 'adjust', window, amount: -amount, dropWindows: [], expiresAtSeconds });
+  async function read(key: ItemKey): Promise<Item> {
+    const item = await wait((signal) => store.read(key, signal));
+    health.answered('read');
+    return item;
   }
 
-  return {
-    allowanceMs,
-    wait: run,
-    async read(key) {
-      const item = await run((signal) => store.read(key, signal));
-      health.answered('read');
-      return item;
-    },
-    async write(key, change, onSlowKey) {
-      const undo = (reply: Promise<WriteResult>): Promise<void> => takeBack(key, change, reply);
-      const result = await run((signal) => store.write(key, change, signal), onSlowKey && undo);
-      health.answered('write');
-      writesExpected += 1;
-      return result;
-    },
-  };
+  async function write(key: ItemKey, change: Change, takeBackIfLate?: boolean): Promise<WriteResult> {
+    const undo = (late: Promise<WriteResult>): Promise<void> => takeBack(store, key, change, late);
+    const result = await wait((signal) => store.write(key, change, signal), takeBackIfLate ? undo : undefined);
+    health.answered('write');
+    writesWithoutProof += 1;
+    return result;
+  }
+
+  return { allowanceMs, wait, read, write };
+}
+
+/** The client has heard "busy", but its write may still land. */
+async function takeBack(store: Store, key: ItemKey, change: Change, late: Promise<WriteResult>): Promise<void> {
+  const send = (undo: Change): Promise<unknown> => patiently((signal) => store.write(key, undo, signal));
+  const [token] = tokensAddedBy(change);
+  if (token) await send(releasing(token));
+  if (change.kind !== 'spend' || !(await late).applied) return;
+  const { window, amount, expiresAtSeconds } = change;
+  await send({ kind: 'adjust', window, amount: -amount, dropWindows: [], expiresAtSeconds });
 }

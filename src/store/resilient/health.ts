@@ -1,30 +1,23 @@
 import { randomUUID } from 'node:crypto';
 import { isWithin } from '../../base/duration.js';
 import { hasCode, messageOf } from '../../base/errors.js';
-import type { OnStoreError } from '../../base/events.js';
+import type { OnStoreError, Report } from '../../base/events.js';
 import { OUTAGE_PAUSE_MS } from '../../base/refusal.js';
-import type { Report } from '../../base/reporter.js';
-import { withTimeout } from '../../base/timeout.js';
+import { endsWithin, withTimeout } from '../../base/timeout.js';
 import { COUNTER_PREFIX } from '../../identity/keys.js';
-import type { Change, ItemKey, Store } from '../contract.js';
+import { releasing } from '../changes.js';
+import type { ItemKey, Store } from '../contract.js';
 
 const FAILURES_BEFORE_PAUSE = 2;
+const WARM_UP_PATIENCE_MS = 100;
 
 // A first call also pays for DNS, TLS, credentials and the secret, on a cold CPU.
 const FIRST_CALL_EXTRA_MS = 1500;
 
-/** A write that cannot apply. A read would not show a store that reads and cannot write. */
-const PROBE: Change = { kind: 'release', token: 'probe', tokens: ['probe'], forgetStrikes: false };
-
-/** No queue can hold up a call to this. */
-function unusedKey(): ItemKey {
-  return { partition: COUNTER_PREFIX + randomUUID(), sort: 'probe' };
-}
-
 /** What one instance believes about the store: whether it is worth asking, and for how long. */
 export class Health {
+  writesAnswered = 0;
   #isWarm = false;
-  #writesAnswered = 0;
   #failures = 0;
   #failedAtMs = 0;
   #hasReportedOutage = false;
@@ -39,42 +32,39 @@ export class Health {
 
   readonly timeoutMs = (): number => this.store.timeoutMs ?? 500;
   readonly allowanceMs = (): number => this.timeoutMs() + (this.#isWarm ? 0 : FIRST_CALL_EXTRA_MS);
-  readonly writesAnswered = (): number => this.#writesAnswered;
-  readonly isPaused = (): boolean => this.#failures >= FAILURES_BEFORE_PAUSE;
 
   /**
-   * Ends a pause that has run out, if `trial` succeeds. Parallel decisions all wait for that: one that went on
-   * from memory could be given the same last guess as one that asked the store.
+   * False during a pause. One that has run out ends if `trial` succeeds. Parallel decisions all wait for that:
+   * one that went on from memory could be given the same last guess as one that asked the store.
    */
-  async resume(trial: () => Promise<void>): Promise<void> {
-    if (isWithin(OUTAGE_PAUSE_MS, this.#failedAtMs, this.now())) return;
-    const run = async (): Promise<void> => {
-      await trial();
-      this.#failures = 0;
-    };
-    this.#trial ??= run().catch((error: unknown) => this.failed(error));
-    await this.#trial;
-    this.#trial = undefined;
+  async isWorthAsking(trial = (): Promise<void> => this.probe()): Promise<boolean> {
+    if (this.#failures >= FAILURES_BEFORE_PAUSE && !isWithin(OUTAGE_PAUSE_MS, this.#failedAtMs, this.now())) {
+      this.#trial ??= this.#try(trial);
+      await this.#trial;
+      this.#trial = undefined;
+    }
+    return this.#failures < FAILURES_BEFORE_PAUSE;
   }
 
-  /** Reads a key that nobody uses, so that the first real call finds an open connection. */
-  async warmUp(): Promise<void> {
-    if (this.#isWarm) return;
-    await withTimeout('the store', this.allowanceMs(), (signal) => this.store.read(unusedKey(), signal)).catch(
-      () => {},
-    );
-  }
-
+  /** A write that cannot apply. A read would not show a store that reads and cannot write. */
   async probe(): Promise<void> {
-    await withTimeout('the store', this.allowanceMs(), (signal) => this.store.write(unusedKey(), PROBE, signal)).catch(
-      (error: unknown) => hasCode(error, 'STORE_BUSY') || Promise.reject(error),
-    );
-    this.#writesAnswered += 1;
+    const write = this.#callUnusedKey((key, signal) => this.store.write(key, releasing('probe'), signal));
+    await write.catch((error: unknown) => hasCode(error, 'STORE_BUSY') || Promise.reject(error));
+    this.writesAnswered += 1;
+  }
+
+  /** If `work` has to wait for the network, opens the first connection to the store meanwhile. */
+  async warmUpDuring(work: Promise<void>): Promise<void> {
+    if (this.#isWarm || (await endsWithin(0, work))) return work;
+    const read = this.#callUnusedKey((key, signal) => this.store.read(key, signal)).catch(() => {});
+    await work;
+    // A call made before that connection is free would open another.
+    await endsWithin(WARM_UP_PATIENCE_MS, read);
   }
 
   answered(call: 'read' | 'write'): void {
     this.#isWarm = true;
-    if (call === 'write') [this.#writesAnswered, this.#failures] = [this.#writesAnswered + 1, 0];
+    if (call === 'write') [this.writesAnswered, this.#failures] = [this.writesAnswered + 1, 0];
     if (this.#hasReportedOutage && this.#failures === 0) {
       this.#hasReportedOutage = !this.report({ type: 'recovered', message: 'The store answers again.' });
     }
@@ -86,5 +76,20 @@ export class Health {
     this.#failedAtMs = this.now();
     const { onStoreError } = this;
     if (this.report({ type: 'degraded', message: messageOf(error), onStoreError })) this.#hasReportedOutage = true;
+  }
+
+  async #try(trial: () => Promise<void>): Promise<void> {
+    try {
+      await trial();
+      this.#failures = 0;
+    } catch (error) {
+      this.failed(error);
+    }
+  }
+
+  /** No queue can hold up such a call. */
+  #callUnusedKey<T>(call: (key: ItemKey, signal: AbortSignal) => Promise<T>): Promise<T> {
+    const key = { partition: COUNTER_PREFIX + randomUUID(), sort: 'probe' };
+    return withTimeout('the store', this.allowanceMs(), (signal) => call(key, signal));
   }
 }

@@ -1,8 +1,10 @@
 import { LruMap } from 'toad-cache';
 import { isWithin } from '../../base/duration.js';
+import { hasCode } from '../../base/errors.js';
 import { applyChange, tokensAddedBy, without } from '../changes.js';
 import type { Change, Item, WriteResult } from '../contract.js';
-import { type Backlog, withChange } from './backlog.js';
+import { type Backlog, send, withChange } from './backlog.js';
+import type { Counter, StoredItem } from './visit.js';
 
 /** Of each tier: locks, and everything else. */
 const CAPACITY = 10_000;
@@ -18,11 +20,12 @@ interface Entry {
   readonly backlog?: Backlog;
 }
 
-/** This instance's copy of the items that it has seen most recently. */
+/** This instance's copy of the items that it has seen most recently, each with its backlog. */
 export class Mirror {
   // Two tiers, so that a spray of junk names cannot evict a lock.
   readonly #locks = new LruMap<Entry>(CAPACITY);
   readonly #others = new LruMap<Entry>(CAPACITY);
+  readonly #deliveries = new Map<string, Promise<void>>();
 
   constructor(private readonly now: () => number) {}
 
@@ -54,14 +57,17 @@ export class Mirror {
   /** A write went unanswered, so its token may be in the store with no attempt behind it. */
   doubt(id: string, change: Change): void {
     const tokens = tokensAddedBy(change);
-    if (tokens.length > 0)
-      this.owe(id, (owed) => ({ ...owed, released: [...without(owed?.released, tokens), ...tokens] }));
+    const { backlog } = this.get(id);
+    if (tokens.length > 0) this.#owe(id, { ...backlog, released: [...without(backlog?.released, tokens), ...tokens] });
   }
 
-  /** Changes the backlog and leaves the item. */
-  owe(id: string, update: (backlog: Backlog | undefined) => Backlog | undefined): void {
-    const { item, backlog } = this.get(id);
-    this.#set(id, { item, backlog: update(backlog) });
+  /** Sends a counter's backlog. Parallel decisions all wait for that, or they would get guesses that it uses up. */
+  deliver(counter: Counter, stored: StoredItem): Promise<void> {
+    const { id } = counter;
+    const delivery =
+      this.#deliveries.get(id) ?? this.#deliver(counter, stored).finally(() => this.#deliveries.delete(id));
+    this.#deliveries.set(id, delivery);
+    return delivery;
   }
 
   forget(idPrefix: string): void {
@@ -70,9 +76,36 @@ export class Mirror {
     }
   }
 
+  async #deliver(counter: Counter, stored: StoredItem): Promise<void> {
+    const { id } = counter;
+    const { item, backlog: owed = {} } = this.get(id);
+    // Units are struck off first. If the reply were lost, sending them again would charge them twice.
+    const sending: Backlog = { tokens: owed.tokens, released: owed.released, strikes: owed.strikes };
+    this.#owe(id, sending);
+    await send(owed, counter, stored, item.lockedUntilMs).catch((error: unknown) => {
+      const noneLanded = Object.keys(owed.counts ?? {}).length === 1 && !mayHaveLanded(error);
+      if (noneLanded && this.get(id).backlog === sending) this.#owe(id, owed);
+      throw error;
+    });
+    // A parallel decision may have added to the backlog meanwhile.
+    const { backlog: now = sending } = this.get(id);
+    const rest = { ...now, tokens: without(now.tokens, owed.tokens), released: without(now.released, owed.released) };
+    this.#owe(id, now === sending ? undefined : rest);
+  }
+
+  #owe(id: string, backlog: Backlog | undefined): void {
+    this.#set(id, { item: this.get(id).item, backlog });
+  }
+
   #set(id: string, entry: Entry): void {
     const isLock = entry.item.lockedUntilMs !== undefined;
     (isLock ? this.#others : this.#locks).delete(id);
     (isLock ? this.#locks : this.#others).set(id, entry);
   }
+}
+
+/** Whether a write that ended in `error` may have been applied all the same. */
+export function mayHaveLanded(error: unknown): boolean {
+  if (hasCode(error, 'STORE_BUSY')) return hasCode(error.cause, 'TIMEOUT');
+  return !hasCode(error, 'ACCESS_DENIED', 'TABLE_NOT_FOUND', 'STORE_THROTTLED');
 }
