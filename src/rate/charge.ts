@@ -3,9 +3,9 @@ import { type Refusal, refusal } from '../base/refusal.js';
 import { reportDecision } from '../limiter/set-up.js';
 import type { Item } from '../store/contract.js';
 import { reasonFor, type Visit } from '../store/resilient/visit.js';
-import type { Leases } from './leases.js';
+import { giveBack, look, type QuotaCounter, type Spent, spend } from './counting.js';
+import type { Leases } from './lease.js';
 import { roomIn } from './slices.js';
-import { giveBack, look, type QuotaCounter, type Spent, spend } from './spend.js';
 import { type RateDecision, statusOf } from './status.js';
 
 /** One limiter's part in a decision that several may share. */

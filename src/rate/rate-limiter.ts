@@ -7,7 +7,8 @@ import { type Internals, withInternals } from '../limiter/internals.js';
 import { type LimiterOptions, limiterFields } from '../limiter/options.js';
 import { setUp } from '../limiter/set-up.js';
 import { type Charge, createCharge } from './charge.js';
-import { Leases } from './leases.js';
+import { correct, type QuotaCounter, restoreUnits } from './counting.js';
+import { Leases } from './lease.js';
 import {
   MAX_UNITS,
   monthWarning,
@@ -17,7 +18,6 @@ import {
   quotaFields,
   toQuota,
 } from './quota.js';
-import { correct, type QuotaCounter, restoreUnits } from './spend.js';
 import { type QuotaReport, type RateDecision, statusOf } from './status.js';
 
 export interface RateLimiterOptions extends LimiterOptions, QuotaOptions {}

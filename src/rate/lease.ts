@@ -1,8 +1,8 @@
 import { LruMap } from 'toad-cache';
 import type { Item } from '../store/contract.js';
 import type { Visit } from '../store/resilient/visit.js';
+import { giveBack, type QuotaCounter, type Spent, spend } from './counting.js';
 import { roomIn, sliceLengthMs } from './slices.js';
-import { giveBack, type QuotaCounter, type Spent, spend } from './spend.js';
 
 const MAX_LEASES = 10_000;
 const UNCHECKED_MS = 3000;
