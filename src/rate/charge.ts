@@ -1,10 +1,10 @@
 import type { Report } from '../base/events.js';
-import { type Refusal, refusal } from '../base/refusal.js';
+import { type Reason, type Refusal, refusal } from '../base/refusal.js';
 import { reportDecision } from '../limiter/set-up.js';
 import type { Item } from '../store/contract.js';
-import { reasonFor, type Visit } from '../store/resilient/visit.js';
-import { giveBack, look, type QuotaCounter, type Spent, spend } from './counting.js';
-import type { Leases } from './lease.js';
+import { reasonFor } from '../store/resilient/visit.js';
+import type { QuotaCounter, Spent } from './counting.js';
+import type { Lease } from './lease.js';
 import { roomIn } from './slices.js';
 import { type RateDecision, statusOf } from './status.js';
 
@@ -14,73 +14,56 @@ export interface Charge {
   readonly order: number;
   apply(): Promise<RateDecision>;
   /** Finds out whether it would refuse, and spends nothing. */
-  preview(): Promise<RateDecision | undefined>;
+  preview?(): Promise<RateDecision>;
   refund(): Promise<unknown>;
   /** Reports the decision as it stands. */
-  close(): void;
+  close?(): void;
 }
 
 export interface RateRequest {
   readonly limiter: string;
   readonly counter: QuotaCounter;
+  readonly lease: Lease | undefined;
   readonly cost: number;
   /** The policy's own refusal, if it has one. */
   readonly denial: Refusal | undefined;
   readonly isExempt: boolean;
 }
 
-export function createCharge(
-  { limiter, counter, cost, denial, isExempt }: RateRequest,
-  visit: Visit,
-  leases: Leases,
-  now: () => number,
-  report: Report,
-): Charge {
-  const { quota } = counter;
-  const isLeased = quota.lease > 1;
+export function createCharge({ limiter, counter, lease, cost, denial, isExempt }: RateRequest, report: Report): Charge {
+  const { quota, visit, now } = counter;
   const isCounted = !denial && !isExempt;
-  const lacksRoom = (item: Item): boolean => cost > leases.unitsHeld(counter) + Math.max(0, roomIn(item, quota, now()));
+  const fitsIn = (item: Item): boolean =>
+    cost <= (lease?.unitsAt(now()) ?? 0) + Math.max(0, roomIn(item, quota, now()));
   let spent: Spent | undefined;
-  let reason: Refusal['reason'] | undefined;
+  let reason: Reason | undefined;
   let refused: Refusal | undefined;
 
-  /** `ask` gives the counter's item, and says whether the request fits. */
-  async function decide(ask: () => Promise<{ item: Item; fits: boolean }>): Promise<RateDecision> {
+  async function decide(spends: boolean): Promise<RateDecision> {
     let item = visit.known(counter);
     try {
-      const answer = isCounted ? await ask() : { item, fits: true };
-      item = answer.item;
-      reason = answer.fits ? undefined : 'rate';
+      if (isCounted && spends) spent = await (lease?.spend(counter, cost) ?? counter.spend(cost));
+      if (isCounted) item = spent?.item ?? (await counter.look());
+      if (isCounted && (spent ? spent.units === 0 : !fitsIn(item))) reason = 'rate';
     } catch (error) {
       const cause = reasonFor(error);
-      reason = cost === 0 ? undefined : cause;
+      if (cost > 0) reason = cause;
     }
     const enforced = isCounted && quota.mode === 'enforce' && !visit.isWaived;
-    const refusedCost = reason === 'rate' ? cost : undefined;
-    const status = statusOf(item, quota, now(), { held: leases.unitsHeld(counter), enforced, refusedCost });
-    const waitMs = refusedCost && status.resetSeconds * 1000;
+    const status = statusOf(item, quota, now(), enforced, lease?.unitsAt(now()), reason === 'rate' ? cost : undefined);
+    const waitMs = reason === 'rate' ? status.resetSeconds * 1000 : undefined;
     refused = denial ?? (enforced && reason ? refusal(reason, limiter, waitMs) : undefined);
     return refused ? { ...status, ...refused } : { allowed: true, ...status };
   }
 
-  async function take(): Promise<{ item: Item; fits: boolean }> {
-    spent = await (isLeased ? leases.take(visit, counter, cost) : spend(visit, counter, cost, cost, now()));
-    return { item: spent.item, fits: spent.units > 0 };
-  }
-
-  async function preview(): Promise<{ item: Item; fits: boolean }> {
-    const item = await look(visit, counter, now());
-    return { item, fits: !lacksRoom(item) };
-  }
-
   const recent = visit.recent(counter);
   return {
-    order: denial || (recent && lacksRoom(recent)) ? 0 : quota.windowMs,
-    apply: () => decide(cost === 0 ? preview : take),
-    preview: () => decide(preview),
+    order: denial || (recent && !fitsIn(recent)) ? 0 : quota.windowMs,
+    apply: () => decide(cost > 0),
+    preview: () => decide(false),
     async refund() {
-      if (spent?.units)
-        await (isLeased ? leases.refund(visit, counter, spent) : giveBack(visit, counter, spent, now()));
+      const { slice = 0, units = 0 } = spent ?? {};
+      if (units > 0) await (lease?.refund(counter, slice, units) ?? counter.giveBack(slice, units));
     },
     close() {
       const hashes = { key: counter.key?.partition };

@@ -45,14 +45,11 @@ export const quotaFields: { readonly [Name in keyof QuotaOptions]-?: Schema<Quot
   mode: v.optional(oneOf(['enforce', 'shadow'])),
 };
 
+const quotaSchema = fields(quotaFields);
+
 export function overrideQuota(limiter: string, coded: QuotaOptions, overrides: Overrides): Required<QuotaOptions> {
   const merged = { limit: coded.limit, window: coded.window, lease: coded.lease, mode: coded.mode, ...overrides };
-  const {
-    limit,
-    window,
-    lease = 1,
-    mode = 'enforce',
-  } = check(fields(quotaFields), merged, 'INVALID_POLICY', [limiter]);
+  const { limit, window, lease = 1, mode = 'enforce' } = check(quotaSchema, merged, 'INVALID_POLICY', [limiter]);
   return { limit, window, lease, mode };
 }
 

@@ -1,14 +1,17 @@
+import { LruMap } from 'toad-cache';
 import { LimiterError } from '../base/errors.js';
 import { warn, warnOfUnknownOptions } from '../base/reporter.js';
 import { patiently } from '../base/timeout.js';
-import { check, fields, isRecord, show } from '../base/validate.js';
+import { check, fields, isRecord, must, wholeNumber } from '../base/validate.js';
 import { parseAddress } from '../identity/address.js';
+import type { CounterName } from '../identity/keys.js';
 import { type Internals, withInternals } from '../limiter/internals.js';
 import { type LimiterOptions, limiterFields } from '../limiter/options.js';
 import { setUp } from '../limiter/set-up.js';
+import type { Visit } from '../store/resilient/visit.js';
 import { type Charge, createCharge } from './charge.js';
-import { correct, type QuotaCounter, restoreUnits } from './counting.js';
-import { Leases } from './lease.js';
+import { QuotaCounter } from './counting.js';
+import { Lease } from './lease.js';
 import {
   MAX_UNITS,
   monthWarning,
@@ -19,6 +22,8 @@ import {
   toQuota,
 } from './quota.js';
 import { type QuotaReport, type RateDecision, statusOf } from './status.js';
+
+const MAX_LEASES = 10_000;
 
 export interface RateLimiterOptions extends LimiterOptions, QuotaOptions {}
 
@@ -55,6 +60,7 @@ export interface RateInternals extends Internals {
 }
 
 const optionsSchema = fields({ ...limiterFields, ...quotaFields });
+const costSchema = must((cost) => Number.isInteger(cost) && Number(cost) >= 0, 'give a whole number of at least 0');
 
 /**
  * Admits at most `limit` units for each key in any span of `window`.
@@ -69,21 +75,22 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
   if (lease > limit) {
     throw new LimiterError('INVALID_OPTIONS', `lease is ${lease}; give at most the limit, which is ${limit}.`);
   }
-  const { now, report, keys, inForce, forget, openVisit, loadPatiently, clientAt } = setUp(checked, (overrides) =>
-    toQuota(overrideQuota(name, checked, overrides)),
-  );
-  const leases = new Leases(now);
+  const parts = setUp(checked, (overrides) => toQuota(overrideQuota(name, checked, overrides)));
+  const { now, report, keys, inForce, openVisit, clientAt } = parts;
+  const leases = new LruMap<Lease>(MAX_LEASES);
   const warning = monthWarning(checked.window);
   if (warning) warn(report, 'MONTH_IS_MINUTES', warning);
 
-  function counterFor(key: RateKey, plan: number | undefined): QuotaCounter {
-    const { limits } = inForce();
-    const quota = plan === undefined ? limits : { ...limits, limit: plan };
+  function nameOf(key: RateKey, { period, windowMs }: Quota): CounterName {
     const subject =
       typeof key === 'string' ? keys.subject('rate', key) : keys.subject('address', clientAt(parseAddress(key.ip)));
     // Each window has an item of its own, because slices that suit one would be dropped too early under another.
-    const { id, key: itemKey } = keys.counter(subject, 'rate', quota.period ?? `${quota.windowMs}`);
-    return { id, key: itemKey, quota, restore: restoreUnits(quota, now) };
+    return keys.counter(subject, 'rate', period ?? `${windowMs}`);
+  }
+
+  function counterFor(key: RateKey, plan: number | undefined, visit: Visit): QuotaCounter {
+    const { limits } = inForce();
+    return new QuotaCounter(nameOf(key, limits), plan ? { ...limits, limit: plan } : limits, visit, now);
   }
 
   function isExempt(key: RateKey): boolean {
@@ -94,59 +101,55 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
     warnOfUnknownOptions(report, 'take', options, ['cost', 'limit', 'ip']);
     const { cost = 1, limit: plan, ip } = options;
     checkArguments(key, plan);
-    if (!Number.isInteger(cost) || cost < 0) {
-      throw new LimiterError('INVALID_COST', `cost is ${show(cost)}; give a whole number of at least 0.`);
-    }
-    const visit = await openVisit();
-    const counter = counterFor(key, plan);
-    if (cost > counter.quota.limit && counter.quota.mode === 'enforce') {
-      const problem = `cost is ${cost}, which can never fit the limit of ${counter.quota.limit}`;
+    check(costSchema, cost, 'INVALID_COST', ['cost']);
+    const counter = counterFor(key, plan, await openVisit());
+    const { id, quota } = counter;
+    if (cost > quota.limit && quota.mode === 'enforce') {
+      const problem = `cost is ${cost}, which can never fit the limit of ${quota.limit}`;
       throw new LimiterError('COST_EXCEEDS_LIMIT', `${problem}; split the request or raise the limit.`);
     }
     const address = parseAddress(typeof key === 'string' ? ip : key.ip);
     const denial = inForce().refusalFor(address, () => address && keys.subject('address', clientAt(address)).hash);
-    return createCharge({ limiter: name, counter, cost, denial, isExempt: isExempt(key) }, visit, leases, now, report);
+    const lease = quota.lease > 1 ? (leases.get(id) ?? new Lease()) : undefined;
+    if (lease) leases.set(id, lease);
+    return createCharge({ limiter: name, counter, lease, cost, denial, isExempt: isExempt(key) }, report);
   }
 
   async function take(key: RateKey, options?: TakeOptions): Promise<RateDecision> {
     const charge = await prepare(key, options);
     const decision = await charge.apply();
-    charge.close();
+    charge.close?.();
     return decision;
   }
 
   async function adjust(key: RateKey, units: number, options: PlanOptions = {}): Promise<QuotaReport> {
     warnOfUnknownOptions(report, 'peek or adjust', options, ['limit']);
     checkArguments(key, options.limit);
-    if (!Number.isInteger(units) || Math.abs(units) > MAX_UNITS) {
-      const remedy = `give a whole number from -${MAX_UNITS} to ${MAX_UNITS}`;
-      throw new LimiterError('INVALID_COST', `units is ${show(units)}; ${remedy}.`);
-    }
+    check(wholeNumber(-MAX_UNITS, MAX_UNITS), units, 'INVALID_COST', ['units']);
     const opened = await openVisit();
     // A follow-up never throws, so a busy key too is answered from memory.
-    const visit = checked.onStoreError === 'deny' ? opened : opened.followUp();
-    const counter = counterFor(key, options.limit);
-    if (units !== 0) await leases.handBack(visit, counter);
-    const item = await correct(visit, counter, units, now());
-    const enforced = counter.quota.mode === 'enforce' && !visit.isWaived && !isExempt(key);
-    const status = statusOf(item, counter.quota, now(), { held: leases.unitsHeld(counter), enforced });
-    return { ...status, degraded: visit.degraded };
+    const counter = counterFor(key, options.limit, checked.onStoreError === 'deny' ? opened : opened.followUp());
+    const { id, quota, visit } = counter;
+    if (units !== 0) await leases.get(id)?.handBack(counter);
+    const item = await counter.adjust(units);
+    const enforced = quota.mode === 'enforce' && !visit.isWaived && !isExempt(key);
+    return { ...statusOf(item, quota, now(), enforced, leases.get(id)?.unitsAt(now())), degraded: visit.degraded };
   }
 
   async function reset(key: RateKey): Promise<void> {
-    checkArguments(key, undefined);
-    await loadPatiently();
-    const { id, key: itemKey } = counterFor(key, undefined);
+    checkArguments(key);
+    await parts.loadPatiently();
+    const { id, key: itemKey } = nameOf(key, inForce().limits);
     if (itemKey) await patiently((signal) => checked.store.remove(itemKey, signal));
-    forget(id);
-    leases.forget(id);
+    parts.forget(id);
+    leases.delete(id);
   }
 
   const internals: RateInternals = { report, prepare, quota: toQuota(checked) };
   return { name, take: withInternals(take, internals), peek: (key, options) => adjust(key, 0, options), adjust, reset };
 }
 
-function checkArguments(key: unknown, limit: number | undefined): void {
+function checkArguments(key: unknown, limit?: number): void {
   if (!((typeof key === 'string' && key !== '') || (isRecord(key) && 'ip' in key))) {
     const what = key === '' ? 'empty' : `of type ${typeof key}`;
     throw new LimiterError('INVALID_KEY', `the key is ${what}; give a non-empty string, or { ip }.`);

@@ -16,37 +16,28 @@ export interface QuotaStatus {
   readonly enforced: boolean;
 }
 
-export interface Admission extends QuotaStatus {
-  readonly allowed: true;
-}
-
-export type RateDecision = Admission | (Refusal & QuotaStatus);
+export type RateDecision = QuotaStatus & ({ readonly allowed: true } | Refusal);
 
 export interface QuotaReport extends QuotaStatus {
   /** The store did not answer, so this comes from the instance's memory. */
   readonly degraded: boolean;
 }
 
-interface Standing {
-  /** Units in this instance's lease. The item counts them as spent. */
-  readonly held: number;
-  readonly enforced: boolean;
-  /** The cost of a request that did not fit. */
-  readonly refusedCost?: number;
-}
-
+/** `leased` units are this instance's to use, though the item counts them as spent. `wanted` is a cost that did not fit. */
 export function statusOf(
   item: Item,
   quota: Quota,
   nowMs: number,
-  { held, enforced, refusedCost }: Standing,
+  enforced: boolean,
+  leased: number = 0,
+  wanted?: number,
 ): QuotaStatus {
   const room = roomIn(item, quota, nowMs);
-  const untilMs = waitMs(item, quota, nowMs, refusedCost ?? Math.max(0, room) + 1);
+  const untilMs = waitMs(item, quota, nowMs, wanted ?? Math.max(0, room) + 1);
   return {
     limit: quota.limit,
     windowSeconds: toWaitSeconds(windowLengthMs(quota, nowMs)),
-    remaining: Math.max(0, Math.min(quota.limit, room + held)),
+    remaining: Math.max(0, Math.min(quota.limit, room + leased)),
     resetSeconds: toWaitSeconds(untilMs),
     resetAtMs: nowMs + untilMs,
     enforced,

@@ -1,4 +1,4 @@
-import { longest, type Refusal } from '../base/refusal.js';
+import { longest, type Refusal, refusal } from '../base/refusal.js';
 import { internalsOf } from '../limiter/internals.js';
 import type { Charge } from './charge.js';
 import type { RateInternals, RateKey, RateLimiter, TakeOptions } from './rate-limiter.js';
@@ -37,7 +37,7 @@ export async function takeAll(takes: readonly Take[]): Promise<JointDecision> {
   let refused: Refusal | undefined;
   for (const charge of charges.toSorted((a, b) => a.order - b.order)) {
     // After a refusal the rest are only asked for their waits.
-    const decision = await (refused ? charge.preview() : charge.apply()).catch(async (error: unknown) => {
+    const decision = await (refused ? charge.preview?.() : charge.apply())?.catch(async (error: unknown) => {
       await refundAll();
       throw error;
     });
@@ -49,17 +49,11 @@ export async function takeAll(takes: readonly Take[]): Promise<JointDecision> {
   const quotas = charges.flatMap((charge, index) => {
     const decision = decisions.get(charge);
     if (!decision || (refused && decision.allowed)) return [];
-    charge.close();
+    charge.close?.();
     return decision.enforced ? { name: takes[index]?.limiter.name ?? '', ...decision } : [];
   });
   if (!refused) return { allowed: true, quotas };
-  return {
-    allowed: false,
-    reason: refused.reason,
-    rule: refused.rule,
-    retryAfterSeconds: refused.retryAfterSeconds,
-    quotas,
-  };
+  return { ...refusal(refused.reason, refused.rule, refused.retryAfterSeconds * 1000), quotas };
 }
 
 async function chargeFor({ limiter, key, ...options }: Take): Promise<Charge> {
@@ -70,8 +64,6 @@ async function chargeFor({ limiter, key, ...options }: Take): Promise<Charge> {
     // Last, because its refund is the least exact.
     order: Number.MAX_SAFE_INTEGER,
     apply: async () => (decision = await limiter.take(key, options)),
-    preview: async () => undefined,
     refund: async () => decision?.allowed && limiter.adjust?.(key, -(options.cost ?? 1)),
-    close() {},
   };
 }
