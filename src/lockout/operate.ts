@@ -8,7 +8,7 @@ import { parseAddress, UNKNOWN_CLIENT } from '../identity/address.js';
 import { checkHash, isHash, ruleOfSortKey, type Subject } from '../identity/keys.js';
 import { normalizeResource } from '../identity/resource.js';
 import type { Parts } from '../limiter/set-up.js';
-import type { ItemKey, Store } from '../store/contract.js';
+import type { Item, ItemKey, Store } from '../store/contract.js';
 import { listAll } from '../store/list-all.js';
 import { type CounterStatus, statusOf } from './counter-status.js';
 import { type MarkKind, marking, markOf } from './marks.js';
@@ -49,15 +49,9 @@ export interface Operator {
   locks(): AsyncIterable<LocksPage>;
 }
 
-/** Of a party that is given by its hash, nothing else is known. */
-interface Party {
-  readonly hash: string;
-  readonly subject?: Subject;
-}
-
 interface Search {
-  readonly account: Party | undefined;
-  readonly client: Party | undefined;
+  readonly account: Subject | undefined;
+  readonly client: Subject | undefined;
   readonly found: readonly { key: ItemKey; status: CounterStatus | undefined; isTarget: boolean }[];
   readonly notes: readonly string[];
 }
@@ -65,55 +59,48 @@ interface Search {
 export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensitive: boolean | undefined): Operator {
   const { keys, inForce, now, report, forget, loadPatiently, clientAt } = parts;
 
-  function scopeOf(sort: string): Rule['by'] {
-    const name = ruleOfSortKey(sort);
-    return name === DEVICE_RULE ? 'device' : (inForce().limits.find((rule) => rule.name === name)?.by ?? 'resource+ip');
-  }
-
-  async function identify({ resource, ip, key, client }: Target): Promise<(Party | undefined)[]> {
+  async function identify({ resource, ip, key, client }: Target): Promise<(Subject | undefined)[]> {
+    const address = parseAddress(ip);
     if ([resource, ip, key, client].every((value) => value === undefined)) {
       throw new LimiterError('INVALID_OPTIONS', 'the target is empty; give a resource, an ip, or both.');
     }
-    const address = parseAddress(ip);
     if (ip !== undefined && ip !== UNKNOWN_CLIENT && !address) {
       throw new LimiterError('INVALID_ADDRESS', `ip is ${show(ip)}; give an address such as '203.0.113.7'.`);
     }
     const name = resource === undefined ? undefined : normalizeResource(resource, { caseSensitive });
     await loadPatiently();
-    const party = (subject: Subject | false, field: string, hash: string | undefined): Party | undefined => {
-      if (subject) return { hash: subject.hash ?? '', subject };
-      return hash === undefined ? undefined : { hash: checkHash(field, hash) };
-    };
     return [
-      party(name !== undefined && keys.subject('resource', name), 'key', key),
-      party(
-        ip !== undefined && keys.subject('address', address ? clientAt(address) : UNKNOWN_CLIENT),
-        'client',
-        client,
-      ),
+      name ? keys.subject('resource', name) : namelessSubject('resource', 'key', key),
+      ip ? keys.subject('address', address ? clientAt(address) : ip) : namelessSubject('address', 'client', client),
     ];
+  }
+
+  function scopeOf(sort: string, account?: Subject): Rule['by'] {
+    const name = ruleOfSortKey(sort);
+    if (name === DEVICE_RULE) return 'device';
+    // From the key where possible, so that the items of a rule unknown here are still found and freed.
+    if (account?.name) return sort === keys.counter(account, name, '').key?.sort ? 'resource' : 'resource+ip';
+    return inForce().limits.find((rule) => rule.name === name)?.by ?? 'resource+ip';
+  }
+
+  /** Nothing if that cannot be told: a hash gives no key to compare, and older tokens do not name their client. */
+  function isPairOf(account: Subject, client: Subject, sort: string, item: Item): boolean | undefined {
+    if (account.name && client.name) return sort === keys.counter(account, ruleOfSortKey(sort), client.name).key?.sort;
+    const hash = clientIn(item.tokens);
+    return hash ? hash === client.hash : undefined;
   }
 
   async function search(target: Target): Promise<Search> {
     const [account, client] = await identify(target);
     const { limits: rules, refusalFor } = inForce();
     const found = [];
-    for (const party of [account, client].filter((one) => one !== undefined)) {
-      for await (const { sort, item } of listAll(store, party.hash)) {
-        const isFor = (part: string | undefined): boolean =>
-          !!party.subject &&
-          part !== undefined &&
-          sort === keys.counter(party.subject, ruleOfSortKey(sort), part).key?.sort;
-        // From the key where possible, so that the items of a rule unknown here are still found and freed.
-        const isPair = party.subject ? !isFor('') : scopeOf(sort) !== 'resource';
-        const by =
-          party === client ? 'ip' : scopeOf(sort) === 'device' ? 'device' : isPair ? 'resource+ip' : 'resource';
-        const isThisPair =
-          by === 'resource+ip' && (isFor(client?.subject?.name) || clientIn(item.tokens) === client?.hash);
-        const isKnownOther = clientIn(item.tokens) !== undefined || (party.subject && client?.subject);
-        if (client && by === 'resource+ip' && !isThisPair && isKnownOther) continue;
-        const status = statusOf(sort, item, by, rules, now());
-        found.push({ key: { partition: party.hash, sort }, status, isTarget: !(account && client) || isThisPair });
+    for (const partition of [account?.hash, client?.hash].filter((hash) => hash !== undefined)) {
+      for await (const { sort, item } of listAll(store, partition)) {
+        const by = partition === account?.hash ? scopeOf(sort, account) : 'ip';
+        const isPair = account && client && by === 'resource+ip' ? isPairOf(account, client, sort, item) : undefined;
+        const isTarget = isPair ?? !(account && client);
+        if (isPair !== false)
+          found.push({ key: { partition, sort }, status: statusOf(sort, item, by, rules, now()), isTarget });
       }
     }
     const unseen = rules.filter((rule) => (rule.by === 'ip' ? !client : !account));
@@ -125,8 +112,8 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
     return { account, client, found, notes };
   }
 
-  async function mark(party: Party | undefined, kind: MarkKind): Promise<void> {
-    const { id, key } = markOf(keys, party?.hash, kind);
+  async function mark(subject: Subject | undefined, kind: MarkKind): Promise<void> {
+    const { id, key } = markOf(keys, subject?.hash, kind);
     if (!key) return;
     const change = marking(await patiently((signal) => store.read(key, signal)), kind, now());
     await patiently((signal) => store.write(key, change, signal));
@@ -157,30 +144,32 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
         const batch = targets.slice(start, start + 25);
         await Promise.all(batch.map(({ key }) => patiently((signal) => store.remove(key, signal))));
       }
-      const { subject } = account ?? client ?? {};
-      if (subject) forget(subject.id);
-      const hashes = { key: account?.hash, client: client?.hash };
-      const cleared = statuses(targets);
+      forget((account ?? client)?.id ?? '');
+      const [hashes, cleared] = [{ key: account?.hash, client: client?.hash }, statuses(targets)];
       report({ type: 'unlocked', ...hashes, cleared: cleared.length, revokedDevices });
       return { ...hashes, cleared, left: statuses(found.filter(({ isTarget }) => !isTarget)), notes };
     },
 
     async *locks() {
       const scan = store.scan?.bind(store);
-      if (!scan)
-        throw new LimiterError('NOT_SUPPORTED', 'this store cannot list all its items; give it a scan method.');
+      if (!scan) throw new LimiterError('NOT_SUPPORTED', 'this store cannot list its items; give it a scan method.');
       await loadPatiently();
       let after: string | undefined;
       do {
-        const page = await patiently((signal) => scan(after, signal));
-        const locks = page.items.flatMap(({ key: { partition, sort }, item }) => {
+        const { items, next } = await patiently((signal) => scan(after, signal));
+        const locks = items.flatMap(({ key: { partition, sort }, item }) => {
           const status = statusOf(sort, item, scopeOf(sort), inForce().limits, now());
           if (status?.state !== 'locked' || !isHash(partition)) return [];
           return { ...status, ...(status.by === 'ip' ? { client: partition } : { key: partition }) };
         });
-        yield { scanned: page.items.length, locks };
-        after = page.next;
+        yield { scanned: items.length, locks };
+        after = next;
       } while (after !== undefined);
     },
   };
+}
+
+/** Of a subject that is given by its hash, nothing else is known. */
+function namelessSubject(kind: Subject['kind'], field: string, hash: string | undefined): Subject | undefined {
+  return hash === undefined ? undefined : { kind, name: '', id: hash, hash: checkHash(field, hash) };
 }
