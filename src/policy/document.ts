@@ -24,34 +24,21 @@ export interface Policy {
   readonly bans: StoredBans;
 }
 
-export function toPolicy(document: unknown): Policy {
-  // Built here, so that a function without a live policy does not bundle it.
-  const cidrList = v.array(
-    must<string>(
-      (value) => parseRange(value) !== undefined,
-      "give an address or a CIDR range, such as '203.0.113.0/24'",
-    ),
-    "give a list of CIDR ranges, such as ['203.0.113.0/24']",
-  );
-  const schema = both(
-    must(isRecord, 'give an object with limiter names, allow and deny'),
-    v.objectWithRest(
-      {
-        allow: v.optional(cidrList),
-        deny: v.optional(cidrList),
-        [BANS_KEY]: v.optional(must<StoredBans>(isRecord, 'remove it')),
-      },
-      must<Overrides>(isRecord, 'give an object of the values to override'),
-    ),
-  );
-  const { allow = [], deny = [], [BANS_KEY]: bans = {}, ...overrides } = check(schema, document, 'INVALID_POLICY');
-  return { overrides: new Map(Object.entries(overrides)), allow: parseRanges(allow), deny: parseRanges(deny), bans };
-}
-
 export function parseStoredPolicy(json: string = '{}'): unknown {
   try {
     return JSON.parse(json);
   } catch {
     throw new LimiterError('INVALID_POLICY', "the stored policy is not JSON; replace it with 'policy apply <file>'.");
   }
+}
+
+export function toPolicy(document: unknown): Policy {
+  // Built here, so that a function without a live policy does not bundle it.
+  const cidr = must<string>((text) => !!parseRange(text), "give an address or a CIDR range, such as '203.0.113.0/24'");
+  const cidrs = v.optional(v.array(cidr, "give a list of CIDR ranges, such as ['203.0.113.0/24']"));
+  const lists = { allow: cidrs, deny: cidrs, [BANS_KEY]: v.optional(must<StoredBans>(isRecord, 'remove it')) };
+  const limiters = v.objectWithRest(lists, must<Overrides>(isRecord, 'give an object of the values to override'));
+  const schema = both(must(isRecord, 'give an object with limiter names, allow and deny'), limiters);
+  const { allow = [], deny = [], [BANS_KEY]: bans = {}, ...overrides } = check(schema, document, 'INVALID_POLICY');
+  return { overrides: new Map(Object.entries(overrides)), allow: parseRanges(allow), deny: parseRanges(deny), bans };
 }
