@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
 
 // These limits only catch a hang. No test measures speed.
@@ -5,8 +6,8 @@ const shared = { setupFiles: ['test/support/offline.ts'], testTimeout: 120_000, 
 
 export default defineConfig({
   test: {
-    // Every core. The default leaves one free, which on two cores runs the files one by one.
-    maxWorkers: '100%',
+    // One more than the cores, because many tests wait for another process.
+    maxWorkers: availableParallelism() + 1,
     projects: [
       {
         test: {
@@ -14,6 +15,8 @@ export default defineConfig({
           name: 'node',
           include: ['test/**/*.test.ts', 'docs/examples/*.test.ts'],
           exclude: ['test/browser/**'],
+          // Loading the AWS SDK and the CDK again for each file would add a fifth to the run.
+          isolate: false,
           globalSetup: ['test/support/build.ts'],
         },
       },

@@ -1,11 +1,11 @@
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
-import { mockClient } from 'aws-sdk-client-mock';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { storedSecret } from '../../src/adapters/secrets-manager.js';
+import { mockService } from '../support/mocks.js';
 import { ALICE, createWorld, fail, SECRET } from '../support/world.js';
 
 test('explains a refusal, tries again, and then reads no more', async () => {
-  const secrets = mockClient(SecretsManagerClient);
+  const secrets = mockService(SecretsManagerClient);
   secrets.on(GetSecretValueCommand).rejectsOnce({ name: 'AccessDeniedException' }).resolves({ SecretString: 'key' });
   const secret = storedSecret({ secretId: 'mine' });
   await expect(secret()).rejects.toThrow(/^mine cannot be read .* grant secretsmanager:GetSecretValue/);

@@ -1,4 +1,3 @@
-import { scrypt } from 'node:crypto';
 import { describe, expect, test, vi } from 'vitest';
 import { checkAgainst } from '../../src/app/api/credentials.js';
 import { loginHandler } from '../../src/app/api/login.js';
@@ -6,12 +5,8 @@ import { meHandler } from '../../src/app/api/me.js';
 import { hashPassword, verifyPassword } from '../../src/app/api/passwords.js';
 import { toSettings } from '../../src/app/api/settings.js';
 import { lambdaContext, received, restEvent } from '../support/events.js';
+import { cheapenScrypt } from '../support/mocks.js';
 import { addressNumber, createWorld, inTurn, SECRET } from '../support/world.js';
-
-vi.mock('node:crypto', async (load) => {
-  const crypto = await load();
-  return { ...crypto, scrypt: vi.fn(crypto.scrypt) };
-});
 
 const WRONG = { username: 'alice', password: 'wrong' };
 const RIGHT = { username: 'alice', password: 'right' };
@@ -57,6 +52,7 @@ describe('POST /login', () => {
   });
 
   test('an unknown user and a known one get the same hashing work, replies and lock', async () => {
+    const scrypt = cheapenScrypt();
     const alice = { username: 'alice', passwordHash: await hashPassword('right'), disabled: false };
     async function observe(username) {
       const { login } = api({ check: checkAgainst({ find: async (name) => (name === 'alice' ? alice : undefined) }) });

@@ -9,20 +9,20 @@ import {
 } from '@aws-sdk/client-dynamodb';
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { PutCommand, ScanCommand } from '@aws-sdk/lib-dynamodb';
-import { mockClient } from 'aws-sdk-client-mock';
-import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { createTable } from '../../src/app/local/aws.js';
 import { storeChecks } from '../../src/store/checks.js';
 import { tableDefinition } from '../../src/store/dynamodb/index.js';
 import { cli } from '../support/cli.js';
 import { useDynamo } from '../support/dynamo.js';
+import { mockService } from '../support/mocks.js';
 import { useFolder } from '../support/processes.js';
 import { ALICE, createWorld, fail, SECRET } from '../support/world.js';
 
 const dynamo = useDynamo();
 const folder = useFolder();
-const stacks = mockClient(CloudFormationClient);
-const secrets = mockClient(SecretsManagerClient);
+let stacks;
+let secrets;
 const awsError = (name, message = name) => Object.assign(new Error(message), { name });
 const lockAlice = (options) => fail(createWorld(dynamo.store).lockout({ now: Date.now, ...options }), 5);
 
@@ -32,9 +32,9 @@ beforeEach(() => {
     { OutputKey: 'LimiterTableName', OutputValue: dynamo.tableName },
     { OutputKey: 'LimiterSecretArn', OutputValue: 'arn:key' },
   ];
-  stacks.reset();
+  stacks = mockService(CloudFormationClient);
   stacks.on(DescribeStacksCommand).resolves({ Stacks: [{ Outputs }] });
-  secrets.reset();
+  secrets = mockService(SecretsManagerClient);
   secrets.on(GetSecretValueCommand, { SecretId: 'arn:key' }).resolves({ SecretString: SECRET });
 });
 afterEach(() => vi.unstubAllEnvs());
@@ -63,15 +63,16 @@ test('finds a deployment of the middleware alone by table and secret, with its l
 });
 
 test.each([
-  [stacks, awsError('ValidationError'), /no stack LambdaLimiter in us-east-1; check --stack/],
-  [stacks, awsError('ExpiredToken'), /credentials have expired; renew them/],
-  [stacks, awsError('CredentialsProviderError', 'The SSO session has expired.'), /have expired; renew them/],
-  [stacks, awsError('CredentialsProviderError'), /No AWS credentials were found; sign in/],
-  [stacks, awsError('AccessDenied', 'not\nauthorized'), /use a --profile that is allowed to/],
-  [stacks, awsError('Error', 'getaddrinfo ENOTFOUND'), /cannot be reached .* check your network/],
-  [secrets, awsError('AccessDeniedException'), /grant secretsmanager:GetSecretValue/],
-  [secrets, awsError('ExpiredTokenException'), /credentials have expired; renew them/],
-])('AWS failure %# has a one-line remedy', async (client, error, remedy) => {
+  ['CloudFormation', awsError('ValidationError'), /no stack LambdaLimiter in us-east-1; check --stack/],
+  ['CloudFormation', awsError('ExpiredToken'), /credentials have expired; renew them/],
+  ['CloudFormation', awsError('CredentialsProviderError', 'The SSO session has expired.'), /have expired; renew them/],
+  ['CloudFormation', awsError('CredentialsProviderError'), /No AWS credentials were found; sign in/],
+  ['CloudFormation', awsError('AccessDenied', 'not\nauthorized'), /use a --profile that is allowed to/],
+  ['CloudFormation', awsError('Error', 'getaddrinfo ENOTFOUND'), /cannot be reached .* check your network/],
+  ['Secrets Manager', awsError('AccessDeniedException'), /grant secretsmanager:GetSecretValue/],
+  ['Secrets Manager', awsError('ExpiredTokenException'), /credentials have expired; renew them/],
+])('%s failure %# has a one-line remedy', async (service, error, remedy) => {
+  const client = service === 'CloudFormation' ? stacks : secrets;
   client.reset();
   client.rejects(error);
   const { code, stdout, stderr } = await cli('status alice');
@@ -91,8 +92,7 @@ test.each([
   [{ TimeToLiveStatus: 'DISABLED' }, 1, /FAILED +ttl .* aws dynamodb update-time-to-live/],
   [{ TimeToLiveStatus: 'ENABLED', AttributeName: 'ttl' }, 1, /FAILED +ttl/],
 ])('doctor on a TTL of %j', async (TimeToLiveDescription, code, line) => {
-  const tables = mockClient(DynamoDBClient);
-  onTestFinished(() => tables.restore());
+  const tables = mockService(DynamoDBClient);
   tables.on(GetItemCommand).resolves({});
   tables.on(DescribeTableCommand).resolves({ Table: { ...tableDefinition('t'), TableStatus: 'ACTIVE' } });
   tables.on(DescribeTimeToLiveCommand).resolves({ TimeToLiveDescription });

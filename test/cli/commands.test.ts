@@ -14,6 +14,7 @@ import { POLICY_KEY } from '../../src/policy/document.js';
 import v1 from '../fixtures/format-v1.json' with { type: 'json' };
 import { cli } from '../support/cli.js';
 import { useDynamo } from '../support/dynamo.js';
+import { cheapenScrypt } from '../support/mocks.js';
 import { useFolder } from '../support/processes.js';
 import {
   ALICE,
@@ -310,6 +311,10 @@ describe('policy', () => {
 describe('user', () => {
   const check = (...credentials) => checkAgainst(accountsTable('accounts', dynamo.client))(...credentials);
   const typed = (...lines) => Object.assign(Readable.from(lines), { isTTY: true });
+
+  beforeEach(() => {
+    cheapenScrypt();
+  });
 
   test('add, disable, enable, replace and remove', async () => {
     await local('user add Bob@Example.org', Readable.from([' pass word \r\n']));

@@ -1,5 +1,4 @@
 import { AdminInitiateAuthCommand, CognitoIdentityProviderClient } from '@aws-sdk/client-cognito-identity-provider';
-import { mockClient } from 'aws-sdk-client-mock';
 import { describe, expect, test } from 'vitest';
 import { cognitoLogin } from '../../docs/examples/cognito-login.js';
 import { site } from '../../docs/examples/form-in-a-router.js';
@@ -12,6 +11,7 @@ import { linkHandler } from '../../docs/examples/protected-link.js';
 import { accountRoutes } from '../../docs/examples/unlock-by-mail.js';
 import { parseAddress } from '../../src/identity/address.js';
 import { lambdaContext, received, restEvent } from '../support/events.js';
+import { mockService } from '../support/mocks.js';
 import { addressNumber, attempt, createWorld, inTurn } from '../support/world.js';
 
 describe('a one-time code', () => {
@@ -42,7 +42,7 @@ test('a protected link keeps ids apart by case', async () => {
 });
 
 test("a Cognito login counts wrong passwords, and not the provider's outages or its own lock", async () => {
-  const cognito = mockClient(CognitoIdentityProviderClient);
+  const cognito = mockService(CognitoIdentityProviderClient);
   const handler = cognitoLogin(createWorld().options(), new CognitoIdentityProviderClient({}), {});
   const body = { username: 'alice', password: 'any' };
   const statuses = (count) =>

@@ -1,9 +1,9 @@
 import { DynamoDBClient, ProvisionedThroughputExceededException, UpdateItemCommand } from '@aws-sdk/client-dynamodb';
 import { DynamoDBDocumentClient } from '@aws-sdk/lib-dynamodb';
-import { mockClient } from 'aws-sdk-client-mock';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { dynamoStore } from '../../src/store/dynamodb/index.js';
 import { useDynamo } from '../support/dynamo.js';
+import { mockService } from '../support/mocks.js';
 import { ALICE, attempt, countAllowed, createWorld, fail, inParallel, inTurn, times } from '../support/world.js';
 
 const dynamo = useDynamo();
@@ -101,8 +101,7 @@ describe('errors', () => {
     ['TableWriteKeyRangeThroughputExceeded', { allowed: false, reason: 'busy' }],
     ['TableWriteProvisionedThroughputExceeded', { allowed: true }],
   ])("a provisioned table's throttle for %s", async (reason, expected) => {
-    const mocked = mockClient(DynamoDBClient);
-    onTestFinished(() => mocked.restore());
+    const mocked = mockService(DynamoDBClient);
     const error = new ProvisionedThroughputExceededException({ message: '', ThrottlingReasons: [{ reason }] });
     mocked.on(UpdateItemCommand).rejects(error);
     expect(await createWorld(dynamo.store).lockout().begin(ALICE)).toMatchObject(expected);
