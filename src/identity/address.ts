@@ -9,8 +9,8 @@ export interface Address {
   readonly tunnelBits?: string;
 }
 
-/** Ranges by the length of their bits, so that a look-up costs the same for any number of them. */
-export type Ranges = ReadonlyMap<number, ReadonlySet<string>>;
+/** Each range as the bits that its addresses begin with. */
+export type Ranges = ReadonlySet<string>;
 
 /** All clients whose address cannot be read count as this one. */
 export const UNKNOWN_CLIENT = 'unknown';
@@ -92,24 +92,14 @@ export function spellRange(range: string): string {
 }
 
 export function parseRanges(cidrs: readonly string[]): Ranges {
-  const ranges = new Map<number, Set<string>>();
-  for (const range of cidrs.map(parseRange)) {
-    if (range) ranges.set(range.length, (ranges.get(range.length) ?? new Set<string>()).add(range));
-  }
-  return ranges;
+  return new Set(cidrs.flatMap((cidr) => parseRange(cidr) ?? []));
 }
 
-/** Those of `ranges` that hold the address. */
-export function rangesWith(address: Address | undefined, ranges: Ranges): string[] {
-  const found: string[] = [];
-  for (const [length, set] of ranges) {
-    for (const bits of [address?.bits, address?.tunnelBits]) {
-      if (bits && set.has(bits.slice(0, length))) found.push(bits.slice(0, length));
-    }
-  }
-  return found;
+/** Every range that holds the address, so that a look-up costs the same for a list of any length. */
+export function rangesAround(address: Address | undefined): string[] {
+  return [address?.bits, address?.tunnelBits].flatMap((bits = '') => [...bits].map((_, end) => bits.slice(0, end + 1)));
 }
 
 export function inRanges(address: Address | undefined, ranges: Ranges): boolean {
-  return rangesWith(address, ranges).length > 0;
+  return ranges.size > 0 && rangesAround(address).some((range) => ranges.has(range));
 }

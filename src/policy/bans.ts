@@ -1,6 +1,6 @@
 // A ban refuses a range of addresses, or one client known only by its hash, until a time.
 import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
-import { type Address, parseRange, parseRanges, rangesWith } from '../identity/address.js';
+import { parseRange } from '../identity/address.js';
 import { deriveKey, isHash } from '../identity/keys.js';
 
 /** The end of each ban in epoch milliseconds, by a client's hash or a sealed range. */
@@ -26,14 +26,8 @@ export function unseal(stored: string, secret: string): string | undefined {
   }
 }
 
-/** When the last ban on this client ends. Zero if there is none. */
-export type BanEnd = (address: Address | undefined, hash: () => string | undefined) => number;
-
-export function openBans(bans: StoredBans, secret: string): BanEnd {
+/** The end of each ban, by a client's hash or a range's bits. */
+export function openBans(bans: StoredBans, secret: string): Map<string, number> {
   const opened = Object.entries(bans).map(([stored, untilMs]) => [unseal(stored, secret) ?? '', untilMs] as const);
-  if (opened.length === 0) return () => 0;
-  const ranges = parseRanges(opened.map(([target]) => target));
-  const ends = new Map(opened.map(([target, untilMs]) => [parseRange(target) ?? target, untilMs]));
-  return (address, hash) =>
-    Math.max(0, ...[...rangesWith(address, ranges), hash() ?? 'none'].map((one) => ends.get(one) ?? 0));
+  return new Map(opened.map(([target, untilMs]) => [parseRange(target) ?? target, untilMs]));
 }

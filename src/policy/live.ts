@@ -2,9 +2,9 @@ import { isWithin } from '../base/duration.js';
 import { LimiterError, messageOf } from '../base/errors.js';
 import type { Report } from '../base/events.js';
 import { type Refusal, refusal } from '../base/refusal.js';
-import { type Address, inRanges } from '../identity/address.js';
+import { type Address, inRanges, rangesAround } from '../identity/address.js';
 import type { Item, ItemKey } from '../store/contract.js';
-import { type BanEnd, openBans } from './bans.js';
+import { openBans } from './bans.js';
 import { type Overrides, POLICY_KEY, type Policy, parseStoredPolicy, RESERVED_NAMES, toPolicy } from './document.js';
 
 const REFRESH_AFTER_MS = 5000;
@@ -75,7 +75,7 @@ export function policyReader(): PolicyReader {
     if (RESERVED_NAMES.includes(name)) {
       throw new LimiterError('INVALID_OPTIONS', `name is '${name}', which a policy reserves; choose another.`);
     }
-    const opened = new WeakMap<Policy, BanEnd>();
+    const opened = new WeakMap<Policy, Map<string, number>>();
     let seen: Policy | undefined;
     let own: Resolved<Limits> = { limits: resolve({}), overrides: {} };
     const refresh: InForce<Limits>['refresh'] = (read) =>
@@ -97,8 +97,10 @@ export function policyReader(): PolicyReader {
           if (inRanges(address, policy.deny)) return refusal('denied', 'deny');
           const key = opened.has(policy) ? undefined : secret();
           if (key) opened.set(policy, openBans(policy.bans, key));
-          const untilMs = opened.get(policy)?.(address, hash);
-          return untilMs && untilMs > now() ? refusal('denied', 'ban', untilMs - now()) : undefined;
+          const bans = opened.get(policy);
+          if (!bans?.size) return undefined;
+          const untilMs = Math.max(...[...rangesAround(address), hash() ?? 'none'].map((one) => bans.get(one) ?? 0));
+          return untilMs > now() ? refusal('denied', 'ban', untilMs - now()) : undefined;
         },
       };
     };
