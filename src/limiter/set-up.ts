@@ -36,9 +36,9 @@ export function setUp<Limits>(options: CheckedOptions, resolve: (overrides: Over
 
   async function openVisit(): Promise<Visit> {
     const visit = store.visit();
-    if (!keys.secret) await visit.require((wait) => keys.load(wait));
+    if (!keys.secret) await visit.loadSecret(keys);
     const { refresh } = inForce();
-    if (refresh) await visit.consult(refresh);
+    if (refresh) await visit.loadPolicy(refresh);
     return visit;
   }
 

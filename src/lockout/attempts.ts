@@ -56,13 +56,11 @@ export function attempts(
   async function reserveAsDevice(visit: Visit, who: Who, device: Device): Promise<Reservation | undefined> {
     const rule = deviceRule(inForce().limits);
     const reservation = new Reservation(parts, visit, who);
-    // The mark is read beside the reservation, so it costs no time.
-    const reserving = reservation.take([rule], device.id);
-    const isRevoked = await revokedAtMs(visit, who.account.hash).then(
-      (atMs) => atMs > device.generation,
-      (error: unknown) => reservation.refuse({ ...rule, mode: 'enforce' }, reasonFor(error)),
-    );
-    await reserving;
+    // The mark is read beside the reservation, so it costs no time. If that fails, `mark` is the reason.
+    const reading = revokedAtMs(visit, who.account.hash).catch(reasonFor);
+    const [mark] = await Promise.all([reading, reservation.take([rule], device.id)]);
+    if (typeof mark === 'string') reservation.refusal ??= refusal(mark, rule.name);
+    const isRevoked = typeof mark === 'number' && mark > device.generation;
     // In an outage a revocation may be unknown here, so all of the account's tokens also share one budget.
     if (visit.degraded && !isRevoked && !reservation.isUsedUp) await reservation.take([rule]);
     return isRevoked || reservation.isUsedUp ? reservation.cancel().then(() => undefined) : reservation;

@@ -1,8 +1,9 @@
 // One attempt's steps on one counter: reserve a place, then keep it as a failure or give it back.
 import { LimiterError } from '../base/errors.js';
+import type { CounterName } from '../identity/keys.js';
 import { haveSameFailures, releasing, without } from '../store/changes.js';
-import { type Item, type ItemKey, MAX_ROUNDS } from '../store/contract.js';
-import type { Counter, StoredItem, Visit } from '../store/resilient/visit.js';
+import { type Item, MAX_ROUNDS } from '../store/contract.js';
+import type { Counter, Missed, StoredItem, Visit } from '../store/resilient/visit.js';
 import { markedAtMs } from './marks.js';
 import type { Rule } from './rules.js';
 import { spellingOf, timeOf } from './tokens.js';
@@ -83,13 +84,13 @@ export async function release(
 /** Stores the failures of an outage, except those made before the last unlock. Returns the lock's end, if it wrote one. */
 export async function restore(
   stored: StoredItem,
-  missed: Item,
-  unlockMark: ItemKey | undefined,
+  missed: Missed,
+  unlockMarks: readonly CounterName[],
   rule: Rule,
   nowMs: number,
 ): Promise<number | undefined> {
-  let [item, mark] = await Promise.all([stored.read(), stored.read(unlockMark)]);
-  const tokens = missed.tokens?.filter((token) => timeOf(token) > markedAtMs(mark));
+  let [item, ...marks] = await Promise.all([stored.read(), ...unlockMarks.map(({ key }) => stored.read(key))]);
+  const tokens = missed.tokens?.filter((token) => marks.every((mark) => timeOf(token) > markedAtMs(mark)));
   const strikes = tokens?.length === missed.tokens?.length ? missed.strikes : undefined;
   for (let round = 0; round < MAX_ROUNDS; round++) {
     const merged = withMissed(item, { tokens, strikes }, rule, nowMs);

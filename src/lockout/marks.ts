@@ -1,4 +1,4 @@
-// A mark is an item that records when an operator last did something to an account or an address.
+// A mark is an item that records when an operator last did something to an account, an address or a pair.
 import { DAY_MS } from '../base/duration.js';
 import type { CounterName, Keys } from '../identity/keys.js';
 import { type Adjust, type Item, secondAfter } from '../store/contract.js';
@@ -13,9 +13,14 @@ const LIFETIME_MS = {
 
 export type MarkKind = keyof typeof LIFETIME_MS;
 
-/** In a partition of its own, so that clearing the subject's counters leaves it. */
-export function markOf(keys: Keys, subjectHash: string | undefined, kind: MarkKind): CounterName {
-  return keys.counter(keys.subject('mark', subjectHash ?? ''), kind, '');
+/** In a partition of its own, so that clearing the subject's counters leaves it. `clientHash` narrows it to a pair. */
+export function markOf(
+  keys: Keys,
+  subjectHash: string | undefined,
+  kind: MarkKind,
+  clientHash: string = '',
+): CounterName {
+  return keys.counter(keys.subject('mark', subjectHash ?? ''), kind, clientHash);
 }
 
 /** Zero if there is no mark. The time is kept as the name of a count, which any `Store` can hold. */

@@ -75,12 +75,18 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
     ];
   }
 
-  function scopeOf(sort: string, account?: Subject): Rule['by'] {
+  function scopeOf(sort: string): Rule['by'] {
     const name = ruleOfSortKey(sort);
-    if (name === DEVICE_RULE) return 'device';
-    // From the key where possible, so that the items of a rule unknown here are still found and freed.
-    if (account?.name) return sort === keys.counter(account, name, '').key?.sort ? 'resource' : 'resource+ip';
-    return inForce().limits.find((rule) => rule.name === name)?.by ?? 'resource+ip';
+    return name === DEVICE_RULE ? 'device' : (inForce().limits.find((rule) => rule.name === name)?.by ?? 'resource+ip');
+  }
+
+  /** From the key where possible, so that the items of a rule unknown here are still found and freed. */
+  function scopeIn(account: Subject, sort: string): Rule['by'] {
+    if (scopeOf(sort) === 'device') return 'device';
+    const isWhole = account.name
+      ? sort === keys.counter(account, ruleOfSortKey(sort), '').key?.sort
+      : scopeOf(sort) === 'resource';
+    return isWhole ? 'resource' : 'resource+ip';
   }
 
   /** Nothing if that cannot be told: a hash gives no key to compare, and older tokens do not name their client. */
@@ -96,7 +102,7 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
     const found = [];
     for (const partition of [account?.hash, client?.hash].filter((hash) => hash !== undefined)) {
       for await (const { sort, item } of listAll(store, partition)) {
-        const by = partition === account?.hash ? scopeOf(sort, account) : 'ip';
+        const by = account && partition === account.hash ? scopeIn(account, sort) : 'ip';
         const isPair = account && client && by === 'resource+ip' ? isPairOf(account, client, sort, item) : undefined;
         const isTarget = isPair ?? !(account && client);
         if (isPair !== false)
@@ -112,8 +118,8 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
     return { account, client, found, notes };
   }
 
-  async function mark(subject: Subject | undefined, kind: MarkKind): Promise<void> {
-    const { id, key } = markOf(keys, subject?.hash, kind);
+  async function mark(subject: Subject | undefined, kind: MarkKind, pairedWith?: Subject): Promise<void> {
+    const { id, key } = markOf(keys, subject?.hash, kind, pairedWith?.hash);
     if (!key) return;
     const change = marking(await patiently((signal) => store.read(key, signal)), kind, now());
     await patiently((signal) => store.write(key, change, signal));
@@ -137,7 +143,7 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
       }
       // First, because clearing a device's counter would give its token new guesses.
       if (revokedDevices) await mark(account, 'revoked');
-      await mark(account ?? client, 'unlocked');
+      await mark(account ?? client, 'unlocked', account && client);
       const targets = found.filter(({ isTarget }) => isTarget);
       // In batches: a botnet leaves thousands of counters on one account.
       for (let start = 0; start < targets.length; start += 25) {

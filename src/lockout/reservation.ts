@@ -1,6 +1,6 @@
 import { toWaitSeconds } from '../base/duration.js';
 import type { Hashes } from '../base/events.js';
-import { longest, type Refusal, refusal } from '../base/refusal.js';
+import { longest, type Reason, type Refusal, refusal } from '../base/refusal.js';
 import type { Subject } from '../identity/keys.js';
 import type { Parts } from '../limiter/set-up.js';
 import type { Item } from '../store/contract.js';
@@ -65,18 +65,9 @@ export class Reservation {
       await Promise.all(wider.map((counter) => this.#reserve(counter)));
     } else if (this.refusal.reason === 'locked') {
       // Another rule may be locked for longer, and only the longest wait is true.
-      const unknown = enforced.filter(
-        (counter) => counter.rule.name !== this.refusal?.rule && !this.visit.recent(counter),
-      );
-      await Promise.all(unknown.map(async (one) => this.#heedLock(one, await this.visit.read(one).catch(() => ({})))));
+      const others = enforced.filter(({ rule }) => rule.name !== this.refusal?.rule);
+      await Promise.all(others.map((counter) => this.#lookForLock(counter)));
     }
-  }
-
-  refuse({ name, mode }: Rule, reason: Refusal['reason'], untilMs?: number): void {
-    const refused = refusal(reason, name, untilMs && untilMs - this.parts.now());
-    if (this.visit.isWaived) return;
-    if (mode === 'enforce' || reason === 'unavailable') this.refusal = longest([this.refusal, refused]);
-    else if (mode === 'challenge') this.challenge ??= { ...refused, reason: 'challenge' };
   }
 
   /** Gives back every place, for an attempt that does not go ahead. */
@@ -110,33 +101,43 @@ export class Reservation {
     const { account, client, spelling, atMs } = this.who;
     const [subject, pairedWith] = [rule.by === 'ip' ? client : account, rule.by === 'resource+ip' ? client : undefined];
     const { id, key } = keys.counter(subject, rule.name, pairedWith?.name ?? deviceId);
-    const onRestore: RuleCounter['restore'] = async (stored, missed) => {
-      const untilMs = await restore(stored, missed, markOf(keys, subject.hash, 'unlocked').key, rule, now());
+    const onRestore: RuleCounter['restore'] = async (stored, missed, wasLocked) => {
+      const clients = pairedWith ? ['', pairedWith.hash] : [''];
+      const marks = clients.map((clientHash) => markOf(keys, subject.hash, 'unlocked', clientHash));
+      const untilMs = await restore(stored, missed, marks, rule, now());
       // A lock that began in this instance's memory was reported then.
-      if (untilMs && untilMs > now() && !missed.lockedUntilMs) this.#reportLock(rule, untilMs);
+      if (untilMs && untilMs > now() && !wasLocked) this.#reportLock(rule, untilMs);
     };
     return { id, key, rule, token: newToken(atMs, pairedWith?.hash, spelling), restore: onRestore };
   }
 
   async #reserve(counter: RuleCounter): Promise<void> {
     const { rule } = counter;
+    const step = rule.mode === 'shadow' ? look : reserve;
     try {
-      const { state, untilMs, item } = await (rule.mode === 'shadow' ? look : reserve)(
-        this.visit,
-        counter,
-        this.who.atMs,
-      );
+      const { state, untilMs, item } = await step(this.visit, counter, this.who.atMs);
       if (state === 'revoked') this.isUsedUp = true;
-      else if (state !== 'open') this.refuse(rule, state, untilMs);
+      else if (state !== 'open') this.#refuse(rule, state, untilMs);
       else if (rule.mode !== 'shadow') this.#held.set(counter, item);
     } catch (error) {
-      this.refuse(rule, reasonFor(error));
+      this.#refuse(rule, reasonFor(error));
     }
+  }
+
+  async #lookForLock(counter: RuleCounter): Promise<void> {
+    this.#heedLock(counter, this.visit.recent(counter) ?? (await this.visit.read(counter).catch(() => undefined)));
   }
 
   #heedLock({ rule }: RuleCounter, item: Item = {}): void {
     const { state, untilMs } = judge(item, rule, this.who.atMs);
-    if (state === 'locked') this.refuse(rule, state, untilMs);
+    if (state === 'locked') this.#refuse(rule, state, untilMs);
+  }
+
+  #refuse({ name, mode }: Rule, reason: Reason, untilMs?: number): void {
+    if (this.visit.isWaived) return;
+    const refused = refusal(reason, name, untilMs && untilMs - this.parts.now());
+    if (mode === 'enforce' || reason === 'unavailable') this.refusal = longest([this.refusal, refused]);
+    else if (mode === 'challenge') this.challenge ??= { ...refused, reason: 'challenge' };
   }
 
   /** Nothing unless the rule is enforced. */
@@ -163,13 +164,7 @@ export class Reservation {
 
   #reportLock(rule: Rule, untilMs: number): void {
     const { now, report } = this.parts;
-    const type = this.#isEnforced(rule) ? 'locked' : 'tripped';
-    report({
-      type,
-      rule: rule.name,
-      by: rule.by,
-      retryAfterSeconds: toWaitSeconds(untilMs - now()),
-      ...this.who.hashes,
-    });
+    const lock = { rule: rule.name, by: rule.by, retryAfterSeconds: toWaitSeconds(untilMs - now()) };
+    report({ type: this.#isEnforced(rule) ? 'locked' : 'tripped', ...lock, ...this.who.hashes });
   }
 }

@@ -2,6 +2,7 @@
 import { DAY_MS, isWithin } from '../base/duration.js';
 import { applyChange, nonEmpty, without } from '../store/changes.js';
 import { type Item, type Lock, type Replace, type Reserve, secondAfter } from '../store/contract.js';
+import type { Missed } from '../store/resilient/visit.js';
 import type { Rule } from './rules.js';
 import { timeOf } from './tokens.js';
 
@@ -93,7 +94,7 @@ export function lock(item: Item, rule: Rule, nowMs: number): Lock {
 }
 
 /** The stored item with the failures and strikes of an outage added, and the lock that they amount to. */
-export function withMissed(stored: Item, missed: Item, rule: Rule, nowMs: number): Item {
+export function withMissed(stored: Item, missed: Missed, rule: Rule, nowMs: number): Item {
   const { state } = judge(stored, rule, nowMs);
   if (state === 'revoked' || (state === 'locked' && stored.lockedUntilMs !== undefined)) return stored;
   // Failures from before the end of a served lock have been paid for.
@@ -101,7 +102,7 @@ export function withMissed(stored: Item, missed: Item, rule: Rule, nowMs: number
   const kept = servedAtMs === undefined ? (stored.tokens ?? []) : [];
   const added = without(missed.tokens, stored.tokens).filter((token) => timeOf(token) >= (servedAtMs ?? 0));
   const { strikes: storedStrikes = 0 } = carryOver(stored, rule, nowMs);
-  const strikes = (missed.strikes !== 0 && Math.max(storedStrikes, missed.strikes ?? 0)) || undefined;
+  const strikes = missed.strikes === 0 ? undefined : Math.max(storedStrikes, missed.strikes ?? 0) || undefined;
   const tokens = nonEmpty([...kept, ...added]);
   const lockedUntilMs = lockEndMs({ tokens, strikes }, rule, nowMs);
   return { tokens, strikes, lockedUntilMs, expiresAtSeconds: expiry(rule, nowMs, lockedUntilMs) };

@@ -11,7 +11,7 @@ import { type RateDecision, statusOf } from './status.js';
 /** One limiter's part in a decision that several may share. */
 export interface Charge {
   /** Charges are tried in this order, so that a doomed burst does not fill a daily quota even for a moment. */
-  readonly order: number;
+  order(): number;
   apply(): Promise<RateDecision>;
   /** Finds out whether it would refuse, and spends nothing. */
   preview?(): Promise<RateDecision>;
@@ -27,12 +27,15 @@ export interface RateRequest {
   readonly cost: number;
   /** The policy's own refusal, if it has one. */
   readonly denial: Refusal | undefined;
-  readonly isExempt: boolean;
+  /** False if it is denied, or exempt. */
+  readonly isCounted: boolean;
 }
 
-export function createCharge({ limiter, counter, lease, cost, denial, isExempt }: RateRequest, report: Report): Charge {
+export function createCharge(
+  { limiter, counter, lease, cost, denial, isCounted }: RateRequest,
+  report: Report,
+): Charge {
   const { quota, visit, now } = counter;
-  const isCounted = !denial && !isExempt;
   const fitsIn = (item: Item): boolean =>
     cost <= (lease?.unitsAt(now()) ?? 0) + Math.max(0, roomIn(item, quota, now()));
   let spent: Spent | undefined;
@@ -56,9 +59,8 @@ export function createCharge({ limiter, counter, lease, cost, denial, isExempt }
     return refused ? { ...status, ...refused } : { allowed: true, ...status };
   }
 
-  const recent = visit.recent(counter);
   return {
-    order: denial || (recent && !fitsIn(recent)) ? 0 : quota.windowMs,
+    order: () => (denial || !fitsIn(visit.recent(counter) ?? {}) ? 0 : quota.windowMs),
     apply: () => decide(cost > 0),
     preview: () => decide(false),
     async refund() {

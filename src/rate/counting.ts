@@ -1,7 +1,7 @@
 import { LimiterError } from '../base/errors.js';
 import type { CounterName } from '../identity/keys.js';
 import { type Item, type ItemKey, MAX_ROUNDS } from '../store/contract.js';
-import type { Counter, StoredItem, Visit } from '../store/resilient/visit.js';
+import type { Counter, Missed, StoredItem, Visit } from '../store/resilient/visit.js';
 import type { Quota } from './quota.js';
 import { adjustment, currentSlice, droppable, expired, inView, overdraft, roomIn, spending } from './slices.js';
 
@@ -88,7 +88,7 @@ export class QuotaCounter implements Counter {
   }
 
   /** Stores the units of an outage, except those that have left the window since. */
-  async restore(stored: StoredItem, { counts = {} }: Item): Promise<void> {
+  async restore(stored: StoredItem, { counts = {} }: Missed): Promise<void> {
     const tooOld = expired({ counts }, this.quota, this.now());
     const changes = Object.entries(counts)
       .map(([slice, units]) => adjustment(this.quota, this.now(), Number(slice), units))

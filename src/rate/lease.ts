@@ -20,7 +20,9 @@ export class Lease {
   }
 
   async spend(counter: QuotaCounter, cost: number): Promise<Spent> {
-    const isChecked = sliceLengthMs(counter.quota) <= UNCHECKED_MS || counter.visit.recent(counter) !== undefined;
+    const { quota, visit } = counter;
+    const item = sliceLengthMs(quota) <= UNCHECKED_MS ? visit.known(counter) : visit.recent(counter);
+    const isChecked = item?.counts !== undefined;
     const spent = isChecked && this.#use(counter, cost);
     if (spent) return spent;
     // Parallel requests share one renewal.
@@ -46,8 +48,9 @@ export class Lease {
 
   #use(counter: QuotaCounter, cost: number): Spent | undefined {
     const [item, nowMs] = [counter.visit.known(counter), counter.now()];
+    const spare = this.unitsAt(nowMs) - cost;
     // Paid units do not help once the quota is overdrawn, or its limit is lowered.
-    if (this.unitsAt(nowMs) + Math.min(0, roomIn(item, counter.quota, nowMs)) < cost) return undefined;
+    if (spare < 0 || spare + roomIn(item, counter.quota, nowMs) < 0) return undefined;
     this.#units -= cost;
     this.#used += cost;
     return { units: cost, slice: this.#slice, item };

@@ -111,8 +111,10 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
     const address = parseAddress(typeof key === 'string' ? ip : key.ip);
     const denial = inForce().refusalFor(address, () => address && keys.subject('address', clientAt(address)).hash);
     const lease = quota.lease > 1 ? (leases.get(id) ?? new Lease()) : undefined;
-    if (lease) leases.set(id, lease);
-    return createCharge({ limiter: name, counter, lease, cost, denial, isExempt: isExempt(key) }, report);
+    const isCounted = !denial && !isExempt(key);
+    // A request that spends nothing must not push a paid lease out of memory.
+    if (lease && isCounted && cost > 0) leases.set(id, lease);
+    return createCharge({ limiter: name, counter, lease, cost, denial, isCounted }, report);
   }
 
   async function take(key: RateKey, options?: TakeOptions): Promise<RateDecision> {

@@ -64,16 +64,19 @@ export function inView(item: Item, quota: Quota, nowMs: number): Slice[] {
 
 /** Units that would be admitted now. Negative if the quota is overdrawn. */
 export function roomIn(item: Item, quota: Quota, nowMs: number): number {
-  return inView(item, quota, nowMs).reduce((room, { units }) => room - units, quota.limit);
+  return roomBeside(inView(item, quota, nowMs), quota);
 }
 
-/** How long until there is room for `wanted` units, if nothing else is spent. */
-export function waitMs(item: Item, quota: Quota, nowMs: number, wanted: number): number {
-  let room = roomIn(item, quota, nowMs);
-  if (room >= wanted) return 0;
-  for (const { units, leavesAtMs } of inView(item, quota, nowMs)) {
-    room += units;
-    if (room >= wanted) return leavesAtMs - nowMs;
+export function roomBeside(slices: readonly Slice[], quota: Quota): number {
+  return slices.reduce((room, { units }) => room - units, quota.limit);
+}
+
+/** How long until `missing` more units are free, if nothing else is spent. `slices` are those in view. */
+export function waitMs(slices: readonly Slice[], quota: Quota, nowMs: number, missing: number): number {
+  if (missing <= 0) return 0;
+  for (const { units, leavesAtMs } of slices) {
+    missing -= units;
+    if (missing <= 0) return leavesAtMs - nowMs;
   }
   return quota.period ? currentSlice(quota, nowMs) - nowMs : quota.windowMs;
 }

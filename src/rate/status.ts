@@ -2,7 +2,7 @@ import { toWaitSeconds } from '../base/duration.js';
 import type { Refusal } from '../base/refusal.js';
 import type { Item } from '../store/contract.js';
 import type { Quota } from './quota.js';
-import { roomIn, waitMs, windowLengthMs } from './slices.js';
+import { inView, roomBeside, waitMs, windowLengthMs } from './slices.js';
 
 export interface QuotaStatus {
   readonly limit: number;
@@ -32,8 +32,9 @@ export function statusOf(
   leased: number = 0,
   wanted?: number,
 ): QuotaStatus {
-  const room = roomIn(item, quota, nowMs);
-  const untilMs = waitMs(item, quota, nowMs, wanted ?? Math.max(0, room) + 1);
+  const slices = inView(item, quota, nowMs);
+  const room = roomBeside(slices, quota);
+  const untilMs = waitMs(slices, quota, nowMs, (wanted ?? Math.max(0, room) + 1) - room);
   return {
     limit: quota.limit,
     windowSeconds: toWaitSeconds(windowLengthMs(quota, nowMs)),

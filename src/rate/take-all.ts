@@ -35,7 +35,7 @@ export async function takeAll(takes: readonly Take[]): Promise<JointDecision> {
   const decisions = new Map<Charge, RateDecision | undefined>();
   const refundAll = (): Promise<unknown> => Promise.all(charges.map((charge) => charge.refund()));
   let refused: Refusal | undefined;
-  for (const charge of charges.toSorted((a, b) => a.order - b.order)) {
+  for (const charge of charges.toSorted((a, b) => a.order() - b.order())) {
     // After a refusal the rest are only asked for their waits.
     const decision = await (refused ? charge.preview?.() : charge.apply())?.catch(async (error: unknown) => {
       await refundAll();
@@ -62,7 +62,7 @@ async function chargeFor({ limiter, key, ...options }: Take): Promise<Charge> {
   let decision: RateDecision | undefined;
   return {
     // Last, because its refund is the least exact.
-    order: Number.MAX_SAFE_INTEGER,
+    order: () => Number.MAX_SAFE_INTEGER,
     apply: async () => (decision = await limiter.take(key, options)),
     refund: async () => decision?.allowed && limiter.adjust?.(key, -(options.cost ?? 1)),
   };

@@ -65,6 +65,10 @@ test.each([
   expect(await recaptcha({ ...SITE, endpoint: provider.url, minScore })('any')).toBe(passes);
 });
 
+test.each(['', ' ', false, 2])('a minScore of %j is refused, and does not pass as no minimum', (minScore) => {
+  expect(() => recaptcha({ ...SITE, minScore })).toThrow(/minScore is .*; give a number from 0 to 1/);
+});
+
 test.each([{ 'error-codes': ['Over free quota.'] }, { error: 'Over free quota.' }])(
   'a pass with %j is no verdict',
   async (error) => {

@@ -56,6 +56,12 @@ test('unlocks one pair, at once on its own instance, and says what it left', asy
   expect((await warm.begin(ALICE)).allowed).toBe(true);
 });
 
+test('unlocks a pair by its hashes, even if its rule now counts by something else', async () => {
+  const { key, client } = await operator.inspect(ALICE);
+  const { cleared } = await world.lockout({ rules: { pair: { by: 'ip' } } }).unlock({ key, client });
+  expect(summary(cleared)).toEqual(['pair locked 5']);
+});
+
 test('follows every page of a query', async () => {
   const { key: pk } = await operator.inspect(ALICE);
   const tokens = new Set([`${world.nowMs.toString(36)}.x`]);

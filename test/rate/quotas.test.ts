@@ -101,6 +101,14 @@ test.each([
   expect(countAllowed(await inTurn(150, () => warm.take('k', { limit })))).toBe(admitted);
 });
 
+test('a lease outlasts 10,000 other keys that spend nothing, and still knows its count', async () => {
+  const limiter = createWorld().limiter({ limit: 1000, lease: 10, onEvent() {} });
+  for (const cost of [900, 1]) await limiter.take('k', { cost });
+  await inTurn(10_001, (index) => limiter.take(`other-${index}`, { cost: 0 }));
+  expect(await limiter.take('k')).toMatchObject({ remaining: 98 });
+  expect(await limiter.take('k', { cost: 98 })).toMatchObject({ allowed: true });
+});
+
 test('a joint decision in which a wrapped limiter throws charges none', async () => {
   const real = createWorld().limiter();
   const broken = { name: 'broken', take: () => Promise.reject(new Error('bug')) };

@@ -79,6 +79,19 @@ describe('a slow key is no outage', () => {
     expect(fleet.eventsOf('succeeded')).toMatchObject([{ earlierFailures: 0 }]);
   });
 
+  story(
+    "a probe that waits for a connection is no outage while the instance's other writes are answered",
+    lockoutWith(),
+    async ({ fleet, a }) => {
+      const queues = [9000, 400];
+      fleet.serviceMs = (key) => (key.sort === 'probe' ? 9000 : queues.shift());
+      const { both } = await fleet.on(a, async (lockout) => ({
+        both: await Promise.all([ALICE, BOB].map((who) => lockout.begin(who))),
+      }));
+      expect(both).toMatchObject([{ reason: 'busy' }, { allowed: true }]);
+    },
+  );
+
   for (const fault of ['hang', 'error']) {
     story(
       `a shadow rule's item that gives ${fault} changes nothing`,
@@ -131,6 +144,15 @@ describe('an outage', () => {
       },
     );
   }
+
+  story(
+    'a store that is too slow on every key falls back, though it answers the first write',
+    lockoutWith({ rules: { pair, address: { by: 'ip' } } }),
+    async ({ fleet, a, succeed }) => {
+      fleet.serviceMs = () => 300;
+      expect(await succeed(a)).toMatchObject({ allowed: true, degraded: true });
+    },
+  );
 
   story('a flapping store gives five guesses in all', lockoutWith(), async ({ fleet, time, a, fail }) => {
     const guesses = await inTurn(12, async (index) => {
@@ -202,6 +224,19 @@ describe('after an outage', () => {
       await recover();
       await unlock();
       expect(await succeed(a)).toMatchObject({ allowed: true });
+    },
+  );
+
+  story(
+    "an unlock at one address voids that address's failures from the outage, and no other's",
+    lockoutWith(),
+    async ({ fleet, a, b, fail, succeed, recover }) => {
+      const AT_HOME = { ...ALICE, ip: '198.51.100.1' };
+      fleet.fault = () => 'error';
+      for (const who of [ALICE, AT_HOME]) await fail(5, a, who);
+      await recover();
+      await fleet.on(b, (lockout) => lockout.unlock(AT_HOME));
+      expect([await succeed(a), await succeed(a, AT_HOME)]).toMatchObject([{ reason: 'locked' }, { allowed: true }]);
     },
   );
 
@@ -348,6 +383,20 @@ describe('a healthy fleet', () => {
       for (const instance of [a, fleet.instance()]) {
         expect(await succeed(instance)).toMatchObject({ rule: 'address', retryAfterSeconds: 897 });
       }
+    },
+  );
+
+  story(
+    'and so is one whose other request has just heard of the longer lock',
+    lockoutWith({ rules: { pair, address: { by: 'ip', lockFor: '15m' } } }),
+    async ({ fleet, time, a, fail }) => {
+      await fail(5, a);
+      await time.sleep(3000);
+      fleet.serviceMs = (key) => (isFor('pair')(key) ? 50 : 1);
+      const { both } = await fleet.on(fleet.instance(), async (lockout) => ({
+        both: await inParallel(2, () => lockout.begin(ALICE)),
+      }));
+      expect(both.map(({ rule }) => rule)).toEqual(['address', 'address']);
     },
   );
 

@@ -19,10 +19,11 @@ export function startDeadline(store: Store, health: Health): Deadline {
   const allowanceMs = health.allowanceMs();
   const halfwayAtTick = performance.now() + allowanceMs / 2;
   let endsAtTick = Number.POSITIVE_INFINITY;
-  // The store is up if it answers the probe, or another decision's write. This decision's own writes prove
-  // nothing, because a store that is too slow on every key still answers the first of them.
-  let writesWithoutProof = Number.POSITIVE_INFINITY;
-  const isStoreUp = (): boolean => health.writesAnswered > writesWithoutProof;
+  // The store is up if it answers the probe or, where that queues for a connection, another decision's write.
+  // This decision's own writes prove nothing: a store that is too slow on every key still answers the first.
+  let [ownWrites, otherWritesAtProbe] = [0, 0];
+  const otherWrites = (): number => health.writesAnswered - ownWrites;
+  const isStoreUp = (): boolean => otherWrites() > otherWritesAtProbe;
 
   function timeIsUp(): Error {
     const timeout = timedOut('the store', allowanceMs);
@@ -40,7 +41,7 @@ export function startDeadline(store: Store, health: Health): Deadline {
     if (endsAtTick === Number.POSITIVE_INFINITY) {
       // The second half is counted from the probe, so that a stalled process does not lose it.
       endsAtTick = performance.now() + allowanceMs / 2;
-      writesWithoutProof = health.writesAnswered;
+      otherWritesAtProbe = otherWrites();
       health.probe().catch(() => {});
     }
     if (await endsWithin(endsAtTick - performance.now(), reply)) return reply;
@@ -60,7 +61,7 @@ export function startDeadline(store: Store, health: Health): Deadline {
     const undo = (late: Promise<WriteResult>): Promise<void> => takeBack(store, key, change, late);
     const result = await wait((signal) => store.write(key, change, signal), takeBackIfLate ? undo : undefined);
     health.answered('write');
-    writesWithoutProof += 1;
+    ownWrites += 1;
     return result;
   }
 

@@ -82,15 +82,16 @@ export class Mirror {
     // Units are struck off first. If the reply were lost, sending them again would charge them twice.
     const sending: Backlog = { tokens: owed.tokens, released: owed.released, strikes: owed.strikes };
     this.#owe(id, sending);
-    await send(owed, counter, stored, item.lockedUntilMs).catch((error: unknown) => {
+    // A parallel decision may write to the mirror during the delivery.
+    const isUntouched = (): boolean => this.get(id).backlog === sending;
+    await send(owed, counter, stored, item.lockedUntilMs !== undefined).catch((error: unknown) => {
       const noneLanded = Object.keys(owed.counts ?? {}).length === 1 && !mayHaveLanded(error);
-      if (noneLanded && this.get(id).backlog === sending) this.#owe(id, owed);
+      if (noneLanded && isUntouched()) this.#owe(id, owed);
       throw error;
     });
-    // A parallel decision may have added to the backlog meanwhile.
-    const { backlog: now = sending } = this.get(id);
-    const rest = { ...now, tokens: without(now.tokens, owed.tokens), released: without(now.released, owed.released) };
-    this.#owe(id, now === sending ? undefined : rest);
+    const { backlog: now } = this.get(id);
+    if (!now || isUntouched()) return this.#owe(id, undefined);
+    this.#owe(id, { ...now, tokens: without(now.tokens, owed.tokens), released: without(now.released, owed.released) });
   }
 
   #owe(id: string, backlog: Backlog | undefined): void {

@@ -5,7 +5,7 @@ import type { Change, Item, ItemKey, Store, WriteResult } from '../contract.js';
 import { type Deadline, startDeadline } from './deadline.js';
 import { Health } from './health.js';
 import { Mirror, mayHaveLanded } from './mirror.js';
-import type { Counter, ResilientStore, StoredItem, Visit } from './visit.js';
+import type { Counter, FirstVisit, ResilientStore, StoredItem, Visit } from './visit.js';
 
 /** Makes a store survive faults, with a deadline, a probe, a mirror and a backlog. */
 export function resilientStore(
@@ -18,7 +18,7 @@ export function resilientStore(
   const mirror = new Mirror(now);
 
   /** `decision` is given for a follow-up: the visit that it follows. */
-  function startVisit(decision?: Visit): ReturnType<ResilientStore['visit']> {
+  function startVisit(decision?: Visit): FirstVisit {
     let started: Deadline | undefined;
     const deadline = (): Deadline => (started ??= startDeadline(store, health));
     // Nobody waits twice for a store that is down.
@@ -89,7 +89,7 @@ export function resilientStore(
       return result ?? mirror.write(counter.id, change, isInDoubt);
     }
 
-    const visit: ReturnType<ResilientStore['visit']> = {
+    const visit: FirstVisit = {
       degraded: false,
       isWaived: false,
       storeMs: undefined,
@@ -98,14 +98,17 @@ export function resilientStore(
       read,
       write,
       followUp: () => startVisit(visit),
-      async require(load) {
-        const loadInTime = (): Promise<void> => load((work) => deadline().wait(() => work));
-        if (await isOnline(loadInTime)) await health.warmUpDuring(loadInTime()).catch(goOffline);
+      async loadSecret(keys) {
+        const load = (): Promise<void> => keys.load((fetching) => deadline().wait(() => fetching));
+        // It is the secret that has been failing, so a pause is ended by its fetch and not by a probe.
+        if (await isOnline(load)) await health.warmUpDuring(load()).catch(goOffline);
       },
-      async consult(use) {
+      async loadPolicy(refresh) {
         if (!(await isOnline())) return;
         const ms = deadline().allowanceMs - health.timeoutMs() / 2;
-        await use((key) => deadline().wait(() => withTimeout('the store', ms, (signal) => store.read(key, signal))));
+        await refresh((key) =>
+          deadline().wait(() => withTimeout('the store', ms, (signal) => store.read(key, signal))),
+        );
       },
     };
     return visit;

@@ -1,6 +1,6 @@
 // All that a limiter knows of the store that survives faults.
 import { hasCode } from '../../base/errors.js';
-import type { CounterName } from '../../identity/keys.js';
+import type { CounterName, Keys } from '../../identity/keys.js';
 import type { Change, Item, ItemKey, WriteResult } from '../contract.js';
 
 /** One item in the store, reached directly. */
@@ -10,12 +10,19 @@ export interface StoredItem {
   write(change: Change): Promise<WriteResult>;
 }
 
+/** What an instance counted without the store. */
+export interface Missed {
+  /** Its own failures. Sending one twice does no harm. */
+  readonly tokens?: readonly string[];
+  /** Present if the strikes changed. Zero means that a success cleared them. */
+  readonly strikes?: number;
+  /** Its units, by slice. Each is sent at most once. */
+  readonly counts?: Readonly<Record<number, number>>;
+}
+
 export interface Counter extends CounterName {
-  /**
-   * Adds to the stored item what this instance counted without the store. If `missed` has a lock, that only says
-   * that there was one in memory: whether there is one now is judged from the stored item.
-   */
-  readonly restore?: (stored: StoredItem, missed: Item) => Promise<void>;
+  /** Adds `missed` to the stored item. `wasLocked` says whether there was a lock in memory. */
+  readonly restore?: (stored: StoredItem, missed: Missed, wasLocked: boolean) => Promise<void>;
 }
 
 /**
@@ -39,13 +46,16 @@ export interface Visit {
   followUp(): Visit;
 }
 
+/** A decision's first visit. What counting needs is fetched under the same deadline. */
+export interface FirstVisit extends Visit {
+  /** A failure is an outage, because no item can be found without the secret. */
+  loadSecret(keys: Keys): Promise<void>;
+  /** Lends `refresh` a way to read that leaves time for counting. A failure is no outage. */
+  loadPolicy(refresh: (read: (key: ItemKey) => Promise<Item>) => Promise<void>): Promise<void>;
+}
+
 export interface ResilientStore {
-  visit(): Visit & {
-    /** Fetches something that counting needs, with `wait` to keep it within the deadline. A failure is an outage. */
-    require(load: (wait: (work: Promise<void>) => Promise<void>) => Promise<void>): Promise<void>;
-    /** Lends a way to read that leaves time for counting, and whose failure is no outage. */
-    consult(use: (read: (key: ItemKey) => Promise<Item>) => Promise<void>): Promise<void>;
-  };
+  visit(): FirstVisit;
   /** Drops what this instance remembers of the counters whose ids begin so. */
   forget(idPrefix: string): void;
 }
