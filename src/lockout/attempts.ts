@@ -34,6 +34,8 @@ export interface Attempts {
   trust(owner: Owner): Promise<string | undefined>;
 }
 
+type Reserved = readonly [Reservation, Refusal | undefined];
+
 export function attempts(
   parts: Omit<Parts<readonly Rule[]>, 'forget' | 'loadPatiently'>,
   trustsDevices: boolean,
@@ -53,17 +55,23 @@ export function attempts(
   }
 
   /** Nothing if the token counts as none, because it is revoked or has used up its locks. */
-  async function reserveAsDevice(visit: Visit, who: Who, device: Device): Promise<Reservation | undefined> {
+  async function reserveAsDevice(visit: Visit, who: Who, device: Device): Promise<Reserved | undefined> {
     const rule = deviceRule(inForce().limits);
     const reservation = new Reservation(parts, visit, who);
     // The mark is read beside the reservation, so it costs no time. If that fails, `mark` is the reason.
     const reading = revokedAtMs(visit, who.account.hash).catch(reasonFor);
-    const [mark] = await Promise.all([reading, reservation.take([rule], device.id)]);
-    if (typeof mark === 'string') reservation.refusal ??= refusal(mark, rule.name);
-    const isRevoked = typeof mark === 'number' && mark > device.generation;
+    let [mark, refused] = await Promise.all([reading, reservation.take([rule], device.id)]);
+    const isVoid = (): boolean => reservation.isUsedUp || (typeof mark === 'number' && mark > device.generation);
+    if (typeof mark === 'string') refused ??= refusal(mark, rule.name);
     // In an outage a revocation may be unknown here, so all of the account's tokens also share one budget.
-    if (visit.degraded && !isRevoked && !reservation.isUsedUp) await reservation.take([rule]);
-    return isRevoked || reservation.isUsedUp ? reservation.cancel().then(() => undefined) : reservation;
+    if (visit.degraded && !isVoid()) refused ??= await reservation.take([rule]);
+    return isVoid() ? reservation.cancel().then(() => undefined) : [reservation, refused];
+  }
+
+  async function reserveAsStranger(visit: Visit, who: Who, address: Address | undefined): Promise<Reserved> {
+    const { limits, isAllowed } = inForce();
+    const reservation = new Reservation(parts, visit, who);
+    return [reservation, await reservation.take(rulesForStranger(limits, isAllowed(address), address !== undefined))];
   }
 
   async function runChallenge(tripped: Refusal | undefined, challenge?: Challenge): Promise<Refusal | undefined> {
@@ -88,15 +96,17 @@ export function attempts(
     const { address, challenge } = applicant;
     const startedAtMs = now();
     const visit = await openVisit();
-    const { limits: rules, isAllowed, refusalFor } = inForce();
-    const who = identify(applicant, rules);
+    const who = identify(applicant, inForce().limits);
+    const denial = inForce().refusalFor(address, () => who.client.hash);
+    if (denial) {
+      reportDecision(report, visit, who.hashes, denial);
+      return denial;
+    }
 
-    const denial = refusalFor(address, () => who.client.hash);
-    const device = trustsDevices && !denial ? findDevice(keys, applicant, applicant.device, now()) : undefined;
+    const device = trustsDevices ? findDevice(keys, applicant, applicant.device, now()) : undefined;
     const trusted = device && (await reserveAsDevice(visit, who, device));
-    const reservation = trusted ?? new Reservation(parts, visit, who);
-    if (!trusted && !denial) await reservation.take(rulesForStranger(rules, isAllowed(address), address !== undefined));
-    const refused = denial ?? reservation.refusal ?? (await runChallenge(reservation.challenge, challenge));
+    const [reservation, turnedAway] = trusted ?? (await reserveAsStranger(visit, who, address));
+    const refused = turnedAway ?? (await runChallenge(reservation.challenge, challenge));
     if (refused) await reservation.cancel();
     if (refused?.reason !== 'busy' || !mayRetry?.()) reportDecision(report, visit, who.hashes, refused);
 

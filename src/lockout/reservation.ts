@@ -36,8 +36,6 @@ export interface Who {
 
 /** One attempt's places in its counters, from reservation to settlement. */
 export class Reservation {
-  /** Set if the attempt may not go ahead. */
-  refusal: Refusal | undefined;
   /** Set if a rule in challenge mode has tripped. */
   challenge: Refusal | undefined;
   /** Set if a device's counter has used up its locks. */
@@ -53,21 +51,18 @@ export class Reservation {
   ) {}
 
   /** Reserves under the first rule before the wider ones, so that a locked client spends nothing of those. */
-  async take(rules: readonly Rule[], deviceId: string = ''): Promise<void> {
+  async take(rules: readonly Rule[], deviceId: string = ''): Promise<Refusal | undefined> {
     const counters = rules.map((rule) => this.#counterFor(rule, deviceId));
     this.#counters.push(...counters);
     const enforced = counters.filter(({ rule }) => rule.mode === 'enforce');
-    for (const counter of enforced) this.#heedLock(counter, this.visit.recent(counter));
+    const knownLock = longest(enforced.map((counter) => this.#lockIn(counter, this.visit.recent(counter))));
     // A shadow rule cannot refuse, so it needs no reservation. A device's is looked at, because it can be used up.
     const [first, ...wider] = counters.filter(({ rule }) => rule.mode !== 'shadow' || rule.by === 'device');
-    if (first && !this.refusal) await this.#reserve(first);
-    if (!this.refusal) {
-      await Promise.all(wider.map((counter) => this.#reserve(counter)));
-    } else if (this.refusal.reason === 'locked') {
-      // Another rule may be locked for longer, and only the longest wait is true.
-      const others = enforced.filter(({ rule }) => rule.name !== this.refusal?.rule);
-      await Promise.all(others.map((counter) => this.#lookForLock(counter)));
-    }
+    const refused = knownLock ?? (first && (await this.#reserve(first)));
+    if (!refused) return longest(await Promise.all(wider.map((counter) => this.#reserve(counter))));
+    // Another rule may be locked for longer, and only the longest wait is true.
+    const others = refused.reason === 'locked' ? enforced.filter(({ rule }) => rule.name !== refused.rule) : [];
+    return longest([refused, ...(await Promise.all(others.map((counter) => this.#lookForLock(counter))))]);
   }
 
   /** Gives back every place, for an attempt that does not go ahead. */
@@ -111,33 +106,36 @@ export class Reservation {
     return { id, key, rule, token: newToken(atMs, pairedWith?.hash, spelling), restore: onRestore };
   }
 
-  async #reserve(counter: RuleCounter): Promise<void> {
+  async #reserve(counter: RuleCounter): Promise<Refusal | undefined> {
     const { rule } = counter;
     const step = rule.mode === 'shadow' ? look : reserve;
     try {
       const { state, untilMs, item } = await step(this.visit, counter, this.who.atMs);
+      if (state === 'locked' || state === 'busy') return this.#refusal(rule, state, untilMs);
       if (state === 'revoked') this.isUsedUp = true;
-      else if (state !== 'open') this.#refuse(rule, state, untilMs);
       else if (rule.mode !== 'shadow') this.#held.set(counter, item);
+      return undefined;
     } catch (error) {
-      this.#refuse(rule, reasonFor(error));
+      return this.#refusal(rule, reasonFor(error));
     }
   }
 
-  async #lookForLock(counter: RuleCounter): Promise<void> {
-    this.#heedLock(counter, this.visit.recent(counter) ?? (await this.visit.read(counter).catch(() => undefined)));
+  async #lookForLock(counter: RuleCounter): Promise<Refusal | undefined> {
+    return this.#lockIn(counter, this.visit.recent(counter) ?? (await this.visit.read(counter).catch(() => undefined)));
   }
 
-  #heedLock({ rule }: RuleCounter, item: Item = {}): void {
+  #lockIn({ rule }: RuleCounter, item: Item = {}): Refusal | undefined {
     const { state, untilMs } = judge(item, rule, this.who.atMs);
-    if (state === 'locked') this.#refuse(rule, state, untilMs);
+    return state === 'locked' ? this.#refusal(rule, state, untilMs) : undefined;
   }
 
-  #refuse({ name, mode }: Rule, reason: Reason, untilMs?: number): void {
-    if (this.visit.isWaived) return;
+  /** A rule in challenge mode asks for a challenge instead. */
+  #refusal({ name, mode }: Rule, reason: Reason, untilMs?: number): Refusal | undefined {
+    if (this.visit.isWaived) return undefined;
     const refused = refusal(reason, name, untilMs && untilMs - this.parts.now());
-    if (mode === 'enforce' || reason === 'unavailable') this.refusal = longest([this.refusal, refused]);
-    else if (mode === 'challenge') this.challenge ??= { ...refused, reason: 'challenge' };
+    if (mode === 'enforce' || reason === 'unavailable') return refused;
+    if (mode === 'challenge') this.challenge ??= { ...refused, reason: 'challenge' };
+    return undefined;
   }
 
   /** Nothing unless the rule is enforced. */

@@ -50,10 +50,10 @@ export async function rateStory(time, weather) {
   }
   for (const { item } of fleet.applied) assert(JSON.stringify(item).length < 850, 'an item is too large');
 
-  // A request that meets a fault may be charged though it is refused. Nothing is charged more than twice.
+  // A write to a slow key is taken back only when its reply comes, and by then the instance may be frozen.
   const all = Object.values(log).flat();
   const charged = fleet.applied.reduce((sum, { change }) => sum + change.amount, 0);
-  const mayBeCharged = all.filter(({ allowed, metFault, reason }) => allowed || metFault || reason === 'busy');
+  const mayBeCharged = all.filter(({ allowed, reason }) => allowed || (weather === 'slow' && reason === 'busy'));
   assert(charged <= 2 * units(mayBeCharged), `${charged} units were charged`);
 
   if (weather !== 'calm') return;
