@@ -154,6 +154,16 @@ describe('an outage', () => {
     },
   );
 
+  story(
+    "under 'allow', a lock that the store has just shown stands though the next call fails",
+    lockoutWith({ rules: { pair, address: { by: 'ip', maxFailures: 50 } }, onStoreError: 'allow' }),
+    async ({ fleet, a, b, fail, succeed }) => {
+      await fail(5, a);
+      fleet.fault = ({ change }) => !change && 'error';
+      expect(await succeed(b)).toMatchObject({ reason: 'locked', degraded: true });
+    },
+  );
+
   story('a flapping store gives five guesses in all', lockoutWith(), async ({ fleet, time, a, fail }) => {
     const guesses = await inTurn(12, async (index) => {
       fleet.fault = () => index % 2 === 0 && 'error';

@@ -1,7 +1,7 @@
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { expect, test } from 'vitest';
-import { ALICE, attempt, createWorld, fail } from '../support/world.js';
+import { ALICE, createWorld, fail } from '../support/world.js';
 
 setFlagsFromString('--expose-gc');
 const collectGarbage = runInNewContext('gc');
@@ -11,15 +11,16 @@ function heapMiB() {
   return process.memoryUsage().heapUsed / 2 ** 20;
 }
 
-// Three times the mirror's capacity: beyond it, more keys take no more memory.
-test('30,000 keys in an outage take at most 20 MiB, and do not evict a lock', async () => {
+// Both tiers of the mirror are filled past their capacity: beyond it, more keys take no more memory.
+test('10,000 locks and a spray of other names in an outage take at most 20 MiB, and the spray evicts no lock', async () => {
   const down = () => Promise.reject(new Error('down'));
+  const named = (index) => ({ ...ALICE, resource: `${index}`.padStart(100, 'x') });
   const before = heapMiB();
   const lockout = createWorld(() => ({ read: down, write: down })).lockout({ onEvent: () => {} });
-  await fail(lockout, 5);
-  for (let index = 0; index < 30_000; index++) {
-    await attempt(lockout, 'failure', { ...ALICE, resource: `${index}`.padStart(100, 'x') });
-  }
+  for (let index = 0; index < 25_000; index++) await fail(lockout, index <= 10_000 ? 5 : 1, named(index));
   expect(heapMiB() - before).toBeLessThanOrEqual(20);
-  expect((await lockout.begin(ALICE)).reason).toBe('locked');
+  expect([await lockout.begin(named(0)), await lockout.begin(named(1))]).toMatchObject([
+    { allowed: true },
+    { reason: 'locked' },
+  ]);
 });
