@@ -10,9 +10,8 @@ export class Lease {
   #slice = 0;
   /** Paid for in the store, and not yet used. */
   #units = 0;
-  /** What this instance has used in that slice, and in the one before. */
+  /** What this instance has used in that slice. */
   #used = 0;
-  #usedBefore = 0;
   #renewal: Promise<Spent> | undefined;
 
   unitsAt(nowMs: number): number {
@@ -68,10 +67,9 @@ export class Lease {
     await this.handBack(counter);
     // Never more than this instance has lately used, so an idle one holds nothing that others need.
     const usedLately = now() < this.#slice + sliceLengthMs(quota) ? this.#used : 0;
-    const demand = Math.max(usedLately, now() < this.#slice ? this.#usedBefore : 0);
-    const { units, slice, item } = await counter.spend(cost, Math.max(cost, Math.min(quota.lease, demand)));
+    const { units, slice, item } = await counter.spend(cost, Math.max(cost, Math.min(quota.lease, usedLately)));
     if (units === 0) return { units, slice, item };
-    if (slice !== this.#slice) [this.#slice, this.#units, this.#used, this.#usedBefore] = [slice, 0, 0, usedLately];
+    if (slice !== this.#slice) [this.#slice, this.#units, this.#used] = [slice, 0, 0];
     this.#units += units - cost;
     this.#used += cost;
     return { units: cost, slice, item };

@@ -305,6 +305,17 @@ describe('after an outage', () => {
   );
 
   story(
+    'attempts that were refused as unavailable leave no failure, though their writes landed',
+    lockoutWith({ onStoreError: 'deny' }),
+    async ({ fleet, a, fail, succeed, recover }) => {
+      fleet.fault = () => 'lostReply';
+      expect(await succeed(a)).toMatchObject({ reason: 'unavailable' });
+      await recover();
+      expect(await fail(1, a)).toMatchObject([{ attemptsRemaining: 4 }]);
+    },
+  );
+
+  story(
     'a lock that only the joined counts cause is reported',
     lockoutWith(),
     async ({ fleet, a, b, fail, recover }) => {

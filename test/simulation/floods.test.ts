@@ -18,15 +18,15 @@ const paced = (time, count, gapMs, run) =>
   inParallel(count, (index) => time.sleep(index * gapMs).then(() => run(index)));
 
 test.each([
-  [100, '1m', 667],
-  [10, '1s', 112],
-  [20, '1h', 200_000],
-  [5, '1m', 45_000],
-])('%i in %s, on cold instances only, costs one write a request and little tidying', (limit, window, gapMs) =>
+  [100, '1m', 667, 1],
+  [10, '1s', 112, 1],
+  [20, '1h', 200_000, 1.15],
+  [5, '1m', 45_000, 1.15],
+])('%i in %s, on cold instances only, costs one write a request and little tidying', (limit, window, gapMs, most) =>
   withFleet({ limit, window }, async (fleet, time) => {
     expect(countAllowed(await paced(time, 300, gapMs, () => fleet.on(fleet.instance(), take)))).toBe(300);
     expect(fleet.calls.filter(({ change }) => change?.kind === 'spend')).toHaveLength(300);
-    expect(fleet.calls.length / 300).toBeLessThanOrEqual(1.15);
+    expect(fleet.calls.length / 300).toBeLessThanOrEqual(most);
     expect(largestItem(fleet)).toBeLessThan(800);
   }),
 );
