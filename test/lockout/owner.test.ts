@@ -29,6 +29,11 @@ test('trust lets the owner past a locked account, and nobody else', async () => 
   await expect(createWorld().lockout().trust(OWNER)).rejects.toThrow(/trustDevices is off/);
 });
 
+test('trust says so when the secret cannot be had', async () => {
+  const lockout = createWorld().lockout({ trustDevices: true, secret: async () => 'too short' });
+  await expect(lockout.trust(OWNER)).rejects.toThrow(/^SECRET_UNAVAILABLE: no token can be signed/);
+});
+
 test('with the pair rule in shadow mode, a token is still used up after two locks', async () => {
   const world = createWorld();
   const lockout = world.lockout({

@@ -99,6 +99,7 @@ test.each([
   ['not JSON', '{'],
   ['a bad value', { login: { pair: { maxFailures: 'many' } } }],
   ['an unknown rule', { login: { pair: { maxFailures: 2 }, pear: { maxFailures: 9 } } }],
+  ['a change of scope', { login: { pair: { by: 'ip', maxFailures: 9 } } }],
   ['a bad range', { deny: ['203.0.113.7/99'] }],
   ['unreachable', {}],
 ])('a policy that is %s keeps the last good one, with an event', async (kind, document) => {

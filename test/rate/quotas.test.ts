@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { takeAll } from '../../src/index.js';
+import { LimiterError, memoryStore, takeAll } from '../../src/index.js';
 import * as firstRelease from '../fixtures/release-v1.js';
 import { useDynamo } from '../support/dynamo.js';
 import { countAllowed, createWorld, inTurn, times } from '../support/world.js';
@@ -107,6 +107,54 @@ test('a lease outlasts 10,000 other keys that spend nothing, and still knows its
   await inTurn(10_001, (index) => limiter.take(`other-${index}`, { cost: 0 }));
   expect(await limiter.take('k')).toMatchObject({ remaining: 98 });
   expect(await limiter.take('k', { cost: 98 })).toMatchObject({ allowed: true });
+});
+
+test("a long lease is checked by a read, and after a reset hands back nobody else's units", async () => {
+  const world = createWorld();
+  const [warm, other] = times(2, () => world.limiter({ lease: 50, window: 'calendar-month' }));
+  await inTurn(34, () => warm.take('k'));
+  await other.reset('k');
+  await other.take('k', { cost: 40 });
+  world.pass(3);
+  expect(await warm.take('k')).toMatchObject({ remaining: 59 });
+});
+
+test('a refund that comes after its lease was renewed goes to the store', async () => {
+  const world = createWorld();
+  const leased = world.limiter({ lease: 10 });
+  async function take() {
+    world.pass(3);
+    await leased.take('k');
+    return { allowed: false, reason: 'rate', rule: 'slow', retryAfterSeconds: 1 };
+  }
+  await takeAll([leased, { name: 'slow', take }].map((limiter) => ({ limiter, key: 'k', cost: 7 })));
+  expect([await remainingOf(leased), await remainingOf(world.limiter())]).toEqual([99, 93]);
+});
+
+test('a joint refusal lists only the quotas that refused, and has the longest wait', async () => {
+  const world = createWorld();
+  const limiters = Object.entries({ '1s': 9, '1m': 1, '1h': 1, '1d': 9 }).map(([window, limit]) =>
+    world.limiter({ name: window, window, limit }),
+  );
+  const [, refused] = await inTurn(2, () => takeAll(limiters.map((limiter) => ({ limiter, key: 'k' }))));
+  expect(refused).toMatchObject({ rule: '1h', retryAfterSeconds: 3601, quotas: [{ name: '1m' }, { name: '1h' }] });
+});
+
+test("a calendar day's units count until midnight", async () => {
+  const world = createWorld();
+  world.nowMs = Date.UTC(2030, 0, 1, 1);
+  await world.limiter({ window: 'calendar-day' }).take('k', { cost: 100 });
+  world.pass(22 * 3600);
+  expect(await world.limiter({ window: 'calendar-day' }).take('k')).toMatchObject({ retryAfterSeconds: 3600 });
+});
+
+test("an outage's units are still owed after a busy key turns them away", async () => {
+  const table = memoryStore();
+  const errors = [new LimiterError('STORE_THROTTLED', 'down'), new LimiterError('STORE_BUSY', 'hot')];
+  const write = (...args) => (errors.length > 0 ? Promise.reject(errors.shift()) : table.write(...args));
+  const limiter = createWorld(() => ({ ...table, write })).limiter();
+  const decisions = await inTurn(3, () => limiter.take('k', { cost: 10 }));
+  expect(decisions).toMatchObject([{ allowed: true }, { reason: 'busy' }, { remaining: 80 }]);
 });
 
 test('a joint decision in which a wrapped limiter throws charges none', async () => {

@@ -92,6 +92,27 @@ describe('a slow key is no outage', () => {
     },
   );
 
+  story(
+    'a device whose revocation mark is slow hears "busy", and is not taken on trust',
+    lockoutWith({ trustDevices: true }),
+    async ({ fleet, a, succeed }) => {
+      const { device } = await succeed(a);
+      fleet.serviceMs = (key) => (isFor('revoked')(key) ? 9000 : 1);
+      expect(await succeed(a, { ...ALICE, device })).toMatchObject({ reason: 'busy', rule: 'device' });
+    },
+  );
+
+  story(
+    'no call is begun once the deadline has passed',
+    lockoutWith({ rules: { pair: { ...pair, mode: 'challenge' }, address: { by: 'ip' } } }),
+    async ({ fleet, a, succeed }) => {
+      fleet.serviceMs = (key) => (isFor('pair')(key) ? 9000 : 1);
+      fleet.calls.length = 0;
+      expect(await succeed(a)).toMatchObject({ reason: 'busy', rule: 'address' });
+      expect(fleet.calls.filter(({ key }) => isFor('address')(key))).toEqual([]);
+    },
+  );
+
   for (const fault of ['hang', 'error']) {
     story(
       `a shadow rule's item that gives ${fault} changes nothing`,
@@ -153,6 +174,27 @@ describe('an outage', () => {
       expect(await succeed(a)).toMatchObject({ allowed: true, degraded: true });
     },
   );
+
+  story('a lockout with only a shadow rule also leaves a hung store alone', lockoutWith(), async ({ fleet, fail }) => {
+    const shadow = fleet.instance({ rules: { pair: { ...pair, mode: 'shadow' } } });
+    fleet.fault = () => 'hang';
+    expect((await fail(3, shadow)).map(tookMs)).toEqual([2050, 550, 50]);
+  });
+
+  story('nor is a hung store asked for the policy', lockoutWith(), async ({ fleet, time, fail }) => {
+    const instance = fleet.instance({ policy: livePolicy() });
+    await fail(1, instance);
+    await time.sleep(3000);
+    fleet.fault = () => 'hang';
+    await fail(2, instance);
+    await time.sleep(2000);
+    expect((await fail(1, instance)).map(tookMs)).toEqual([50]);
+  });
+
+  story("under 'allow', memory refuses nobody", lockoutWith({ onStoreError: 'allow' }), async ({ fleet, a, fail }) => {
+    fleet.fault = () => 'error';
+    expect(countAllowed(await fail(9, a))).toBe(9);
+  });
 
   story(
     "under 'allow', a lock that the store has just shown stands though the next call fails",
@@ -307,11 +349,28 @@ describe('after an outage', () => {
   story(
     'attempts that were refused as unavailable leave no failure, though their writes landed',
     lockoutWith({ onStoreError: 'deny' }),
-    async ({ fleet, a, fail, succeed, recover }) => {
-      fleet.fault = () => 'lostReply';
-      expect(await succeed(a)).toMatchObject({ reason: 'unavailable' });
+    async ({ fleet, a, fail, recover }) => {
+      const faults = ['error', 'lostReply', 'lostReply'];
+      fleet.fault = () => faults.shift();
+      fleet.serviceMs = () => 9;
+      const { all } = await fleet.on(a, async (lockout) => ({ all: await inParallel(3, () => lockout.begin(ALICE)) }));
+      expect(all.map(({ reason }) => reason)).toEqual(Array(3).fill('unavailable'));
       await recover();
       expect(await fail(1, a)).toMatchObject([{ attemptsRemaining: 4 }]);
+    },
+  );
+
+  story(
+    "an outage's failures leave a stored lock as it is",
+    lockoutWith(),
+    async ({ fleet, time, a, b, fail, recover }) => {
+      await fail(5, b);
+      await time.sleep(100_000);
+      fleet.fault = () => 'error';
+      await fail(2, a);
+      await recover();
+      fleet.applied.length = 0;
+      expect([await fail(1, a), fleet.applied]).toMatchObject([[{ retryAfterSeconds: 194 }], []]);
     },
   );
 
@@ -474,6 +533,12 @@ describe('a healthy fleet', () => {
       expect(fleet.calls[0]).toMatchObject({ change: undefined, sentAtMs: startMs });
     },
   );
+
+  story('but not for a secret that is at hand', lockoutWith(), async ({ fleet, succeed }) => {
+    fleet.calls.length = 0;
+    await succeed(fleet.instance({ secret: async () => SECRET }));
+    expect(fleet.calls.map(({ change }) => change?.kind)).toEqual(['reserve', 'release']);
+  });
 
   story("the time of a slow CAPTCHA is not the store's", lockoutWith(), async ({ fleet, time, a, b, succeed }) => {
     // The reservation is slow enough to start the deadline's second half.
