@@ -90,8 +90,11 @@ export async function restore(
   nowMs: number,
 ): Promise<number | undefined> {
   let [item, ...marks] = await Promise.all([stored.read(), ...unlockMarks.map(({ key }) => stored.read(key))]);
-  const tokens = missed.tokens?.filter((token) => marks.every((mark) => timeOf(token) > markedAtMs(mark)));
-  const strikes = tokens?.length === missed.tokens?.length ? missed.strikes : undefined;
+  const unlockedAtMs = Math.max(...marks.map(markedAtMs));
+  const tokens = (missed.tokens ?? []).filter((token) => timeOf(token) > unlockedAtMs);
+  const wasUnlocked = tokens.length < (missed.tokens?.length ?? 0);
+  if (wasUnlocked && tokens.length === 0) return undefined;
+  const strikes = wasUnlocked ? undefined : missed.strikes;
   for (let round = 0; round < MAX_ROUNDS; round++) {
     const merged = withMissed(item, { tokens, strikes }, rule, nowMs);
     if (haveSameFailures(item, merged)) return undefined;

@@ -292,6 +292,19 @@ describe('after an outage', () => {
     },
   );
 
+  story(
+    'failures that an unlock has voided do not turn attempts in flight into a lock',
+    lockoutWith(),
+    async ({ fleet, a, b, fail, succeed, unlock, recover }) => {
+      fleet.fault = () => 'error';
+      await fail(2, a);
+      await recover();
+      await unlock();
+      await inTurn(5, () => fleet.on(b, (lockout) => lockout.begin(ALICE)));
+      expect(await succeed(a)).toMatchObject({ reason: 'busy' });
+    },
+  );
+
   story('failures that a sign-in forgave do not come back', lockoutWith(), async ({ fleet, a, b, fail, succeed }) => {
     await fail(4, a);
     await succeed(b);

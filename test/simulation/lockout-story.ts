@@ -92,7 +92,9 @@ export async function lockoutStory(time, weather) {
       const sinceMs = Math.max(unlocksMs.findLast(hasHeard) ?? 0, refused.startMs - windowMs - lockMs - 10_000);
       // A request that met a fault may have left its token behind. An instance that decides from memory cannot
       // know how the attempts ended that it last saw in flight.
-      const counts = (other) => other.metFault || (other.allowed && (other.outcome === 'failure' || refused.degraded));
+      const failed = (other) => other.metFault || (other.allowed && (other.outcome === 'failure' || refused.degraded));
+      // A request that a wider rule refuses holds a place in the pair's counter until it ends.
+      const counts = (other) => failed(other) || (other.rule === 'address' && other.endMs >= refused.startMs);
       const behind = requests.filter((other) => other.startMs <= refused.endMs && other.endMs > sinceMs - 3000);
       const count = behind.filter((other) => other !== refused && counts(other)).length;
       assert(count >= most, `${resource} was locked at ${refused.startMs} ms with ${count} failures`);
