@@ -94,6 +94,15 @@ describe('attempts in flight', () => {
     expect((await other.begin(ALICE)).allowed).toBe(true);
   });
 
+  test.each(['success', 'ignored'])('one that a lock counted lifts it by ending in %s', async (outcome) => {
+    const world = createWorld();
+    const slow = await world.lockout().begin(ALICE);
+    await fail(world.lockout(), 4);
+    expect(await world.lockout().begin(ALICE)).toMatchObject({ reason: 'locked' });
+    await slow.settle(outcome);
+    expect((await world.lockout().begin(ALICE)).allowed).toBe(true);
+  });
+
   test('attempts that crash lock the pair for the lock time and no longer', async () => {
     const world = createWorld();
     await inTurn(5, () => world.lockout().begin(ALICE));
