@@ -81,7 +81,7 @@ export async function release(
   return { failuresLeft: rule.maxFailures - without(tokensInWindow(item, rule, nowMs), tokens).length };
 }
 
-/** Stores the failures of an outage, except those made before the last unlock. Returns the lock's end, if it wrote one. */
+/** Stores an outage's failures, except those from before the last unlock. Returns the lock's end, if it wrote one. */
 export async function restore(
   stored: StoredItem,
   missed: Missed,

@@ -23,7 +23,7 @@ export interface QuotaReport extends QuotaStatus {
   readonly degraded: boolean;
 }
 
-/** `leased` units are this instance's to use, though the item counts them as spent. `wanted` is a cost that did not fit. */
+/** The item counts `leased` units as spent, though this instance can use them. `wanted` is a cost that did not fit. */
 export function statusOf(
   item: Item,
   quota: Quota,

@@ -10,6 +10,7 @@ import { readHistory } from '../../src/cli/policy-store.js';
 import { livePolicy } from '../../src/index.js';
 import v1 from '../fixtures/format-v1.json' with { type: 'json' };
 import v2 from '../fixtures/format-v2.json' with { type: 'json' };
+import unlocks from '../fixtures/format-v2-unlocks.json' with { type: 'json' };
 import { useDynamo } from '../support/dynamo.js';
 import { ALICE, attempt, createWorld, fail } from '../support/world.js';
 
@@ -100,4 +101,17 @@ describe('version 2', () => {
     await load('accounts-v2', v2.tables.accounts);
     expect(mailAddressOf(await accountsTable('accounts-v2', dynamo.client).find('bob'))).toBe('bob@example.org');
   });
+});
+
+test("version 2: a pair's and an account's unlock void the earlier failures of an outage", async () => {
+  await open(unlocks);
+  const clients = [ALICE, BOB, { ...ALICE, ip: BOB.ip }];
+  const lockout = world.lockout();
+  world.pass(-1);
+  dynamo.proxy.fault = 'accessDenied';
+  for (const client of clients) await fail(lockout, 5, client);
+  dynamo.proxy.fault = undefined;
+  world.pass(6);
+  const attempts = await Promise.all(clients.map((client) => lockout.begin(client)));
+  expect(attempts.map(({ allowed }) => allowed)).toEqual([true, true, false]);
 });

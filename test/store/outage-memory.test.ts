@@ -12,7 +12,7 @@ function heapMiB() {
 }
 
 // Both tiers of the mirror are filled past their capacity: beyond it, more keys take no more memory.
-test('10,000 locks and a spray of other names in an outage take at most 20 MiB, and the spray evicts no lock', async () => {
+test('in an outage, 10,000 locks and a spray of names take at most 20 MiB, and the spray evicts no lock', async () => {
   const down = () => Promise.reject(new Error('down'));
   const named = (index) => ({ ...ALICE, resource: `${index}`.padStart(100, 'x') });
   const before = heapMiB();

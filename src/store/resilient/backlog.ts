@@ -7,7 +7,7 @@ import type { Counter, Missed, StoredItem } from './visit.js';
  * learned from the store, because those may have been lifted or forgiven in the meantime.
  */
 export interface Backlog extends Missed {
-  /** Those of `tokens` that no write has carried yet. If one of these is forgiven, there is nothing to tell the store. */
+  /** Those of `tokens` that no write has carried yet. If one is forgiven, the store need not be told. */
   readonly unsent?: readonly string[];
   /** Tokens that the store may hold and should not: forgiven here, or left behind by an unanswered write. */
   readonly released?: readonly string[];
