@@ -19,7 +19,8 @@ export function rateLimitGuard(limits: Limits<Request>, options: RateLimitGuardO
       const { stop, headers } = await admit(toIncoming(request, origin));
       if (stop) return responseTo(request, stop);
       const response = await handler();
-      return 'RateLimit' in headers() ? withHeaders(request, response, headers()) : response;
+      const added = headers();
+      return 'RateLimit' in added ? withHeaders(request, response, added) : response;
     } finally {
       // The same Request may be served again.
       if (isOutermost) Reflect.deleteProperty(request, LEDGER);

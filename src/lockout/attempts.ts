@@ -2,6 +2,7 @@
 import { messageOf } from '../base/errors.js';
 import { type Refusal, refusal } from '../base/refusal.js';
 import { type Address, UNKNOWN_CLIENT } from '../identity/address.js';
+import type { Subject } from '../identity/keys.js';
 import { type Parts, reportDecision } from '../limiter/set-up.js';
 import { reasonFor, type Visit } from '../store/resilient/visit.js';
 import { type Device, deviceRule, findDevice, issueDevice, type Owner } from './devices.js';
@@ -50,8 +51,8 @@ export function attempts(
     return { account, client, hashes: { key: account.hash, client: client.hash }, spelling: tag, atMs: now() };
   }
 
-  async function revokedAtMs(visit: Visit, accountHash: string | undefined): Promise<number> {
-    return markedAtMs(await visit.read(markOf(keys, accountHash, 'revoked')));
+  async function revokedAtMs(visit: Visit, account: Subject): Promise<number> {
+    return markedAtMs(await visit.read(markOf(keys, account.hash, 'revoked')));
   }
 
   /** Nothing if the token counts as none, because it is revoked or has used up its locks. */
@@ -59,7 +60,7 @@ export function attempts(
     const rule = deviceRule(inForce().limits);
     const reservation = new Reservation(parts, visit, who);
     // The mark is read beside the reservation, so it costs no time. If that fails, `mark` is the reason.
-    const reading = revokedAtMs(visit, who.account.hash).catch(reasonFor);
+    const reading = revokedAtMs(visit, who.account).catch(reasonFor);
     let [mark, refused] = await Promise.all([reading, reservation.take([rule], device.id)]);
     const isVoid = (): boolean => reservation.isUsedUp || (typeof mark === 'number' && mark > device.generation);
     if (typeof mark === 'string') refused ??= refusal(mark, rule.name);
@@ -85,8 +86,8 @@ export function attempts(
   }
 
   /** A token for a proof that began at `sinceMs`. Nothing if devices were revoked since: the proof may be void too. */
-  async function issue(visit: Visit, owner: Owner, sinceMs: number): Promise<string | undefined> {
-    const revokedAt = await revokedAtMs(visit, keys.subject('resource', owner.resource).hash);
+  async function issue(visit: Visit, owner: Owner, account: Subject, sinceMs: number): Promise<string | undefined> {
+    const revokedAt = await revokedAtMs(visit, account);
     if (revokedAt > sinceMs && revokedAt <= now()) return undefined;
     // Without the store the last revocation is not known, so the token is made to outrank any before the proof.
     return issueDevice(keys, owner, visit.degraded ? Math.max(revokedAt, sinceMs - 1) : revokedAt, now());
@@ -112,7 +113,7 @@ export function attempts(
 
     async function settle(outcome: Outcome): Promise<Settlement> {
       const [token, settlement] = await Promise.all([
-        outcome === 'success' && trustsDevices && issue(visit.followUp(), applicant, startedAtMs),
+        outcome === 'success' && trustsDevices && issue(visit.followUp(), applicant, who.account, startedAtMs),
         reservation.settle(outcome),
       ]);
       const facts = { ...who.hashes, startedAtMs, device: trusted && keys.sign('counter', ['device', device.id]) };
@@ -125,5 +126,10 @@ export function attempts(
     return refused ?? { allowed: true, settle: (outcome) => (settled ??= settle(outcome)) };
   }
 
-  return { begin, trust: async (owner) => issue((await openVisit()).followUp(), owner, now()) };
+  async function trust(owner: Owner): Promise<string | undefined> {
+    const visit = (await openVisit()).followUp();
+    return issue(visit, owner, keys.subject('resource', owner.resource), now());
+  }
+
+  return { begin, trust };
 }

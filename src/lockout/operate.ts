@@ -82,10 +82,11 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
 
   /** From the key where possible, so that the items of a rule unknown here are still found and freed. */
   function scopeIn(account: Subject, sort: string): Rule['by'] {
-    if (scopeOf(sort) === 'device') return 'device';
+    const byName = scopeOf(sort);
+    if (byName === 'device') return byName;
     const isWhole = account.name
       ? sort === keys.counter(account, ruleOfSortKey(sort), '').key?.sort
-      : scopeOf(sort) === 'resource';
+      : byName === 'resource';
     return isWhole ? 'resource' : 'resource+ip';
   }
 

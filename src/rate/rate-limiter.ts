@@ -3,7 +3,7 @@ import { LimiterError } from '../base/errors.js';
 import { warn, warnOfUnknownOptions } from '../base/reporter.js';
 import { patiently } from '../base/timeout.js';
 import { check, fields, isRecord, must, wholeNumber } from '../base/validate.js';
-import { parseAddress } from '../identity/address.js';
+import { type Address, parseAddress } from '../identity/address.js';
 import type { CounterName } from '../identity/keys.js';
 import { type Internals, withInternals } from '../limiter/internals.js';
 import { type LimiterOptions, limiterFields } from '../limiter/options.js';
@@ -59,8 +59,12 @@ export interface RateInternals extends Internals {
   prepare(key: RateKey, options?: TakeOptions): Promise<Charge>;
 }
 
+/** A key whose address has been read. */
+type ParsedKey = string | { readonly address: Address | undefined };
+
 const optionsSchema = fields({ ...limiterFields, ...quotaFields });
 const costSchema = must((cost) => Number.isInteger(cost) && Number(cost) >= 0, 'give a whole number of at least 0');
+const unitsSchema = wholeNumber(-MAX_UNITS, MAX_UNITS);
 
 /**
  * Admits at most `limit` units for each key in any span of `window`.
@@ -81,37 +85,38 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
   const warning = monthWarning(checked.window);
   if (warning) warn(report, 'MONTH_IS_MINUTES', warning);
 
-  function nameOf(key: RateKey, { period, windowMs }: Quota): CounterName {
+  function nameOf(parsed: ParsedKey, { period, windowMs }: Quota): CounterName {
     const subject =
-      typeof key === 'string' ? keys.subject('rate', key) : keys.subject('address', clientAt(parseAddress(key.ip)));
+      typeof parsed === 'string' ? keys.subject('rate', parsed) : keys.subject('address', clientAt(parsed.address));
     // Each window has an item of its own, because slices that suit one would be dropped too early under another.
     return keys.counter(subject, 'rate', period ?? `${windowMs}`);
   }
 
-  function counterFor(key: RateKey, plan: number | undefined, visit: Visit): QuotaCounter {
+  function counterFor(parsed: ParsedKey, plan: number | undefined, visit: Visit): QuotaCounter {
     const { limits } = inForce();
-    return new QuotaCounter(nameOf(key, limits), plan ? { ...limits, limit: plan } : limits, visit, now);
+    return new QuotaCounter(nameOf(parsed, limits), plan ? { ...limits, limit: plan } : limits, visit, now);
   }
 
-  function isExempt(key: RateKey): boolean {
-    return typeof key !== 'string' && inForce().isAllowed(parseAddress(key.ip));
+  function isExempt(parsed: ParsedKey): boolean {
+    return typeof parsed !== 'string' && inForce().isAllowed(parsed.address);
   }
 
   async function prepare(key: RateKey, options: TakeOptions = {}): Promise<Charge> {
     warnOfUnknownOptions(report, 'take', options, ['cost', 'limit', 'ip']);
     const { cost = 1, limit: plan, ip } = options;
-    checkArguments(key, plan);
+    const parsed = parseKey(key);
+    checkPlan(plan);
     check(costSchema, cost, 'INVALID_COST', ['cost']);
-    const counter = counterFor(key, plan, await openVisit());
+    const counter = counterFor(parsed, plan, await openVisit());
     const { id, quota } = counter;
     if (cost > quota.limit && quota.mode === 'enforce') {
       const problem = `cost is ${cost}, which can never fit the limit of ${quota.limit}`;
       throw new LimiterError('COST_EXCEEDS_LIMIT', `${problem}; split the request or raise the limit.`);
     }
-    const address = parseAddress(typeof key === 'string' ? ip : key.ip);
+    const address = typeof parsed === 'string' ? parseAddress(ip) : parsed.address;
     const denial = inForce().refusalFor(address, () => address && keys.subject('address', clientAt(address)).hash);
     const lease = quota.lease > 1 ? (leases.get(id) ?? new Lease()) : undefined;
-    const isCounted = !denial && !isExempt(key);
+    const isCounted = !denial && !isExempt(parsed);
     // A request that spends nothing must not push a paid lease out of memory.
     if (lease && isCounted && cost > 0) leases.set(id, lease);
     return createCharge({ limiter: name, counter, lease, cost, denial, isCounted }, report);
@@ -126,22 +131,23 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
 
   async function adjust(key: RateKey, units: number, options: PlanOptions = {}): Promise<QuotaReport> {
     warnOfUnknownOptions(report, 'peek or adjust', options, ['limit']);
-    checkArguments(key, options.limit);
-    check(wholeNumber(-MAX_UNITS, MAX_UNITS), units, 'INVALID_COST', ['units']);
+    const parsed = parseKey(key);
+    checkPlan(options.limit);
+    check(unitsSchema, units, 'INVALID_COST', ['units']);
     const opened = await openVisit();
     // A follow-up never throws, so a busy key too is answered from memory.
-    const counter = counterFor(key, options.limit, checked.onStoreError === 'deny' ? opened : opened.followUp());
+    const counter = counterFor(parsed, options.limit, checked.onStoreError === 'deny' ? opened : opened.followUp());
     const { id, quota, visit } = counter;
     if (units !== 0) await leases.get(id)?.handBack(counter);
     const item = await counter.adjust(units);
-    const enforced = quota.mode === 'enforce' && !visit.isWaived && !isExempt(key);
+    const enforced = quota.mode === 'enforce' && !visit.isWaived && !isExempt(parsed);
     return { ...statusOf(item, quota, now(), enforced, leases.get(id)?.unitsAt(now())), degraded: visit.degraded };
   }
 
   async function reset(key: RateKey): Promise<void> {
-    checkArguments(key);
+    const parsed = parseKey(key);
     await parts.loadPatiently();
-    const { id, key: itemKey } = nameOf(key, inForce().limits);
+    const { id, key: itemKey } = nameOf(parsed, inForce().limits);
     if (itemKey) await patiently((signal) => checked.store.remove(itemKey, signal));
     parts.forget(id);
     leases.delete(id);
@@ -151,10 +157,13 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
   return { name, take: withInternals(take, internals), peek: (key, options) => adjust(key, 0, options), adjust, reset };
 }
 
-function checkArguments(key: unknown, limit?: number): void {
-  if (!((typeof key === 'string' && key !== '') || (isRecord(key) && 'ip' in key))) {
-    const what = key === '' ? 'empty' : `of type ${typeof key}`;
-    throw new LimiterError('INVALID_KEY', `the key is ${what}; give a non-empty string, or { ip }.`);
-  }
+function parseKey(key: unknown): ParsedKey {
+  if (typeof key === 'string' && key !== '') return key;
+  if (isRecord(key) && 'ip' in key) return { address: parseAddress(key.ip) };
+  const what = key === '' ? 'empty' : `of type ${typeof key}`;
+  throw new LimiterError('INVALID_KEY', `the key is ${what}; give a non-empty string, or { ip }.`);
+}
+
+function checkPlan(limit: number | undefined): void {
   if (limit !== undefined) check(quotaFields.limit, limit, 'INVALID_LIMIT', ['limit']);
 }

@@ -47,16 +47,20 @@ export function resilientStore(
       } else goOffline(error);
     }
 
+    function deliver(counter: Counter, key: ItemKey): Promise<void> {
+      const calls = deadline();
+      const stored: StoredItem = { read: (other) => calls.read(other ?? key), write: (one) => calls.write(key, one) };
+      return calls.wait(() => mirror.deliver(counter, stored));
+    }
+
     /** The store's answer, or nothing if memory has to answer. */
     async function ask<T>(counter: Counter, call: (key: ItemKey) => Promise<T>): Promise<T | undefined> {
       const { id, key } = counter;
       let cause: unknown;
       if (key && (await isOnline())) {
         const [startedAtTick, earlierMs] = [performance.now(), visit.storeMs ?? 0];
-        const { wait, read, write } = deadline();
-        const stored: StoredItem = { read: (other) => read(other ?? key), write: (change) => write(key, change) };
         try {
-          if (mirror.get(id).backlog) await wait(() => mirror.deliver(counter, stored));
+          if (mirror.get(id).backlog) await deliver(counter, key);
           return await call(key);
         } catch (error) {
           cause = error;
