@@ -39,7 +39,12 @@ function isClientsFault(error: unknown, body: unknown, method: string | undefine
   const isEmpty = body === undefined || body === null || (typeof body === 'string' && /^\s*(null\s*)?$/.test(body));
   // A GET has no body to miss, but a client can send one to a route that expects a body.
   const missesBody = isEmpty && (method === 'GET' ? /\bnull\b/ : /\b(null|undefined)\b/).test(error.message);
-  return missesBody || /form-?data/i.test(error.message);
+  return missesBody || isFormError(error);
+}
+
+/** What reading a body as a form throws if it is not one. */
+export function isFormError(error: unknown): boolean {
+  return error instanceof TypeError && /form-?data/i.test(error.message);
 }
 
 function wordsIn(value: unknown, depth: number = 0): string[] {

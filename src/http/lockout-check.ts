@@ -8,6 +8,7 @@ import { invalidResource } from '../identity/resource.js';
 import type { Challenge } from '../lockout/attempts.js';
 import type { Lockout } from '../lockout/lockout.js';
 import type { Outcome, Settlement } from '../lockout/reservation.js';
+import { isFormError } from './callback-bugs.js';
 import { deviceCookie, devicesIn } from './device-cookie.js';
 import { kindOf } from './event.js';
 import { type GuardOptions, guardFields, guardSteps, type Incoming, reporterOf, type Stop } from './guard.js';
@@ -67,8 +68,8 @@ export function lockoutCheck<Input, Refused>(
   async function resourceOf(incoming: Incoming<Input>): Promise<unknown> {
     return steps.call('resource', incoming, options.resource).catch((error: unknown) => {
       // What reading a field of `null`, or parsing broken JSON, throws. A failed fetch() has a cause.
-      const isFormError = error instanceof TypeError && /form-?data/i.test(error.message);
-      if (error instanceof SyntaxError || isFormError || (error instanceof TypeError && !error.cause)) return undefined;
+      const isBadRead = error instanceof SyntaxError || (error instanceof TypeError && !error.cause);
+      if (isBadRead || isFormError(error)) return undefined;
       throw error;
     });
   }

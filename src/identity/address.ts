@@ -15,6 +15,8 @@ export type Ranges = ReadonlySet<string>;
 /** All clients whose address cannot be read count as this one. */
 export const UNKNOWN_CLIENT = 'unknown';
 
+export const DEFAULT_IPV6_PREFIX = 56;
+
 const PLAIN_IPV4 = /^((25[0-5]|(2[0-4]|1\d|[1-9])?\d)(\.|$)){4}$/;
 
 /** Reads an address as gateways and proxies write it: perhaps with brackets, a port or a zone. */

@@ -2,7 +2,7 @@ import type { Hashes, Report } from '../base/events.js';
 import type { Refusal } from '../base/refusal.js';
 import { createReporter, logEvent } from '../base/reporter.js';
 import { patiently } from '../base/timeout.js';
-import { type Address, clientOf, UNKNOWN_CLIENT } from '../identity/address.js';
+import { type Address, clientOf, DEFAULT_IPV6_PREFIX, UNKNOWN_CLIENT } from '../identity/address.js';
 import { Keys } from '../identity/keys.js';
 import type { Overrides } from '../policy/document.js';
 import type { InForce } from '../policy/live.js';
@@ -26,7 +26,7 @@ export interface Parts<Limits> {
 
 /** Builds what both kinds of limiter are made of. `resolve` gives the limiter's limits under a policy. */
 export function setUp<Limits>(options: CheckedOptions, resolve: (overrides: Overrides) => Limits): Parts<Limits> {
-  const { name, now: clock = () => Date.now(), onStoreError = 'fallback', ipv6Prefix = 56 } = options;
+  const { name, now: clock = () => Date.now(), onStoreError = 'fallback', ipv6Prefix = DEFAULT_IPV6_PREFIX } = options;
   const now = (): number => Math.floor(clock());
   const report = createReporter(name, options.onEvent ?? logEvent, now);
   const keys = new Keys(name, options.secret);

@@ -42,12 +42,22 @@ export function createCharge(
   let reason: Reason | undefined;
   let refused: Refusal | undefined;
 
-  async function decide(spends: boolean): Promise<RateDecision> {
+  async function spend(): Promise<Item> {
+    spent = await (lease?.spend(counter, cost) ?? counter.spend(cost));
+    if (spent.units === 0) reason = 'rate';
+    return spent.item;
+  }
+
+  async function look(): Promise<Item> {
+    const item = await counter.look();
+    if (!fitsIn(item)) reason = 'rate';
+    return item;
+  }
+
+  async function decide(ask: () => Promise<Item>): Promise<RateDecision> {
     let item = visit.known(counter);
     try {
-      if (isCounted && spends) spent = await (lease?.spend(counter, cost) ?? counter.spend(cost));
-      if (isCounted) item = spent?.item ?? (await counter.look());
-      if (isCounted && (spent ? spent.units === 0 : !fitsIn(item))) reason = 'rate';
+      if (isCounted) item = await ask();
     } catch (error) {
       const cause = reasonFor(error);
       if (cost > 0) reason = cause;
@@ -61,8 +71,8 @@ export function createCharge(
 
   return {
     order: () => (denial || !fitsIn(visit.recent(counter) ?? {}) ? 0 : quota.windowMs),
-    apply: () => decide(cost > 0),
-    preview: () => decide(false),
+    apply: () => decide(cost > 0 ? spend : look),
+    preview: () => decide(look),
     async refund() {
       const { slice = 0, units = 0 } = spent ?? {};
       if (units > 0) await (lease?.refund(counter, slice, units) ?? counter.giveBack(slice, units));

@@ -1,4 +1,4 @@
-import { longest, type Refusal, refusal } from '../base/refusal.js';
+import { longest, type Refusal } from '../base/refusal.js';
 import { internalsOf } from '../limiter/internals.js';
 import type { Charge } from './charge.js';
 import type { RateInternals, RateKey, RateLimiter, TakeOptions } from './rate-limiter.js';
@@ -53,7 +53,8 @@ export async function takeAll(takes: readonly Take[]): Promise<JointDecision> {
     return decision.enforced ? { name: takes[index]?.limiter.name ?? '', ...decision } : [];
   });
   if (!refused) return { allowed: true, quotas };
-  return { ...refusal(refused.reason, refused.rule, refused.retryAfterSeconds * 1000), quotas };
+  const { reason, rule, retryAfterSeconds } = refused;
+  return { allowed: false, reason, rule, retryAfterSeconds, quotas };
 }
 
 async function chargeFor({ limiter, key, ...options }: Take): Promise<Charge> {

@@ -1,6 +1,6 @@
 // The lockout's own attempts, rules and policy, on a virtual clock. Only what a replay has no use for is left
 // out: hashing names, and surviving a store's faults. Those would take most of the time.
-import { type Address, clientOf, parseAddress } from '../../identity/address.js';
+import { type Address, clientOf, DEFAULT_IPV6_PREFIX, parseAddress } from '../../identity/address.js';
 import { type CounterName, Keys, type Subject } from '../../identity/keys.js';
 import { attempts } from '../../lockout/attempts.js';
 import type { RuleCounter } from '../../lockout/counting.js';
@@ -28,7 +28,7 @@ class PlainKeys extends Keys {
 /** Gives each row in time order to `onRow`, with the name of the rule that refused it, if one did. */
 export async function rehearse(
   { order, timesMs, isSuccess, names, spellings, addresses, devices, isLog }: History,
-  { name, rules, ipv6Prefix = 56 }: CodedLockout & { readonly name: string },
+  { name, rules, ipv6Prefix = DEFAULT_IPV6_PREFIX }: CodedLockout & { readonly name: string },
   policy: PolicyDocument,
   onRow: (row: number, refusedBy: string | undefined) => void,
 ): Promise<void> {
