@@ -14,7 +14,7 @@ export default defineConfig({
           ...shared,
           name: 'node',
           include: ['test/**/*.test.ts', 'docs/examples/*.test.ts'],
-          exclude: ['test/browser/**'],
+          exclude: ['test/browser/**', 'test/upgrade/**'],
           // Loading the AWS SDK and the CDK again for each file would add a fifth to the run.
           isolate: false,
           globalSetup: ['test/support/build.ts'],
@@ -22,6 +22,7 @@ export default defineConfig({
       },
       // The one project that may leave loopback, and only for the engine that DYNAMODB_TEST_URL names.
       { test: { ...shared, name: 'own-engine', setupFiles: [], include: ['test/store/own-engine.ts'] } },
+      { test: { ...shared, name: 'upgrade', include: ['test/upgrade/*.test.ts'] } },
       { test: { ...shared, name: 'browser', include: ['test/browser/*.test.ts'] } },
     ],
   },

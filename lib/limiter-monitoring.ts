@@ -21,10 +21,10 @@ import * as v from 'valibot';
 import { METRIC_NAMESPACE, METRICS, type MetricName } from '../src/adapters/metrics.js';
 import { check, fields, must, text, wholeNumber, withMethod } from '../src/base/validate.js';
 import type { EdgeRateLimit } from './edge-rate-limit.js';
-import type { AnyLimiterTable } from './limiter-table.js';
+import type { LimiterTable } from './limiter-table.js';
 
-export interface LimiterMonitoringProps<T extends ITopic = Topic> {
-  readonly table: AnyLimiterTable;
+export interface LimiterMonitoringProps {
+  readonly table: LimiterTable;
   /**
    * The `service` given to `powertoolsEvents`.
    * @default the stack's name
@@ -38,7 +38,7 @@ export interface LimiterMonitoringProps<T extends ITopic = Topic> {
    * A topic of your own. Its policy has to let CloudWatch publish.
    * @default a new topic
    */
-  readonly topic?: T;
+  readonly topic?: ITopic;
   /**
    * Where your lockouts log, for the tables of the top clients and accounts.
    * @default no such tables
@@ -72,18 +72,17 @@ const propsSchema = fields({
  * @example
  * new LimiterMonitoring(stack, 'Monitoring', { table, logGroups: [login.logGroup], alarmEmail: 'ops@example.com' });
  */
-export class LimiterMonitoring<T extends ITopic = Topic> extends Construct {
-  readonly topic: T;
+export class LimiterMonitoring extends Construct {
+  readonly topic: ITopic;
   readonly dashboard: Dashboard;
   readonly alarms: readonly Alarm[];
   readonly #service: string;
 
-  constructor(scope: Construct, id: string, props: LimiterMonitoringProps<T>) {
+  constructor(scope: Construct, id: string, props: LimiterMonitoringProps) {
     super(scope, id);
     check(propsSchema, props, 'INVALID_OPTIONS');
     this.#service = props.service ?? Stack.of(this).stackName;
-    // Without the prop, T is its default, which is what is made here.
-    this.topic = props.topic ?? (this.#createTopic() as T);
+    this.topic = props.topic ?? this.#createTopic();
     if (props.alarmEmail) this.topic.addSubscription(new EmailSubscription(props.alarmEmail));
 
     const { table } = props.table;

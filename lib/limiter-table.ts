@@ -12,12 +12,12 @@ import { POLICY_KEY } from '../src/policy/document.js';
 import { attributesSchema, type TableAttributes, withDefaultNames } from '../src/store/dynamodb/format.js';
 import { warnOfUnknown } from './unknown-props.js';
 
-export interface LimiterTableProps<T extends ITable = Table, S extends ISecret = Secret> {
+export interface LimiterTableProps {
   /**
    * A table of your own, with a string partition key, a string sort key, and TTL turned on.
    * @default a new on-demand table
    */
-  readonly table?: T;
+  readonly table?: ITable;
   /**
    * The names of the table's keys and TTL attribute. Give `dynamoStore` the same.
    * @default those of a `Table` that this app defines, or else `pk`, `sk` and `expiresAt`
@@ -27,16 +27,13 @@ export interface LimiterTableProps<T extends ITable = Table, S extends ISecret =
    * A secret of your own: plain text of at least 32 characters.
    * @default a new generated secret
    */
-  readonly secret?: S;
+  readonly secret?: ISecret;
   /**
    * For a new table and secret. Counters are short-lived, but the live policy goes with them.
    * @default RemovalPolicy.DESTROY
    */
   readonly removalPolicy?: RemovalPolicy;
 }
-
-/** A `LimiterTable`, whether it made its table and secret or was given them. */
-export type AnyLimiterTable = LimiterTable<ITable, ISecret>;
 
 const propsSchema = v.object({
   table: v.optional(withMethod('grantReadWriteData', 'give a DynamoDB table, such as Table.fromTableName(...)')),
@@ -51,20 +48,20 @@ const propsSchema = v.object({
  * @example
  * new LimiterTable(stack, 'Limiter').connect(loginFunction);
  */
-export class LimiterTable<T extends ITable = Table, S extends ISecret = Secret> extends Construct {
-  readonly table: T;
-  readonly secret: S;
+export class LimiterTable extends Construct {
+  readonly table: ITable;
+  readonly secret: ISecret;
   readonly attributes: TableAttributes;
   readonly #isShared: boolean;
 
-  constructor(scope: Construct, id: string, props: LimiterTableProps<T, S> = {}) {
+  constructor(scope: Construct, id: string, props: LimiterTableProps = {}) {
     super(scope, id);
     check(propsSchema, props, 'INVALID_OPTIONS');
     warnOfUnknown(this, 'a prop of LimiterTable', Object.keys(props), Object.keys(propsSchema.entries));
     const { removalPolicy = RemovalPolicy.DESTROY } = props;
     this.attributes = withDefaultNames({ ...namesIn(props.table), ...props.attributes });
     this.#isShared = props.table !== undefined;
-    const table: ITable =
+    this.table =
       props.table ??
       new Table(this, 'Table', {
         partitionKey: { name: this.attributes.partition, type: AttributeType.STRING },
@@ -73,15 +70,13 @@ export class LimiterTable<T extends ITable = Table, S extends ISecret = Secret> 
         timeToLiveAttribute: this.attributes.ttl,
         removalPolicy,
       });
-    const secret: ISecret =
+    this.secret =
       props.secret ??
       new Secret(this, 'Secret', {
         description: 'lambda-limiter HMAC key. Changing it resets every counter and trusted device.',
         generateSecretString: { passwordLength: 64, excludePunctuation: true },
         removalPolicy,
       });
-    // Without the props, T and S are their defaults, which is what was just made.
-    [this.table, this.secret] = [table as T, secret as S];
   }
 
   /** Grants a function what a limiter needs, and sets LIMITER_TABLE_NAME and LIMITER_SECRET_ARN. */

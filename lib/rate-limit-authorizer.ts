@@ -17,14 +17,14 @@ import { type AddressSetting, checkAddressSource } from '../src/http/client-addr
 import { refusalProblem } from '../src/http/problem.js';
 import { monthWarning, type QuotaOptions, quotaFields, toQuota } from '../src/rate/quota.js';
 import { longestWaitMs } from '../src/rate/slices.js';
-import type { AnyLimiterTable } from './limiter-table.js';
+import type { LimiterTable } from './limiter-table.js';
 import { checkEnvironmentSize, nodeFunction } from './node-function.js';
 import { ProblemResponse } from './problem-response.js';
 
 export interface RateLimitAuthorizerProps extends QuotaOptions {
   /** Its ACCESS_DENIED response becomes a 429, for every method and every kind of denial. */
   readonly api: RestApi;
-  readonly table: AnyLimiterTable;
+  readonly table: LimiterTable;
   /** The limiter's name, in counters, metrics and the live policy. */
   readonly name: string;
   /** @default whoever connected to API Gateway */

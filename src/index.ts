@@ -11,7 +11,8 @@ export type { LimiterEvent } from './base/events.js';
 export type { Reason, Refusal } from './base/refusal.js';
 export { normalizeResource } from './identity/resource.js';
 export type { LimiterOptions } from './limiter/options.js';
-export type { Attempt, Challenge } from './lockout/attempts.js';
+export type { Attempt } from './lockout/admission.js';
+export type { Challenge } from './lockout/challenge.js';
 export type { CounterStatus } from './lockout/counter-status.js';
 export {
   type AttemptRequest,

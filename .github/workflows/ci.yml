@@ -18,6 +18,9 @@ jobs:
         node: [20, 24]
     steps:
       - uses: actions/checkout@v5
+        with:
+          # The upgrade test runs the last release from the history.
+          fetch-depth: 0
       - uses: actions/setup-node@v5
         with:
           node-version: ${{ matrix.node }}

@@ -57,8 +57,7 @@ export function turnstile(options: CaptchaOptions): CaptchaVerifier {
  * const verifier = recaptcha({ secret: recaptchaKey, hostname: 'login.example.com' });
  */
 export function recaptcha(options: RecaptchaOptions): CaptchaVerifier {
-  // Number() alone would read an empty setting as 0, which passes every score.
-  const isScore = (value: unknown): boolean => Number.parseFloat(String(value)) >= 0 && Number(value) <= 1;
+  const isScore = (value: unknown): boolean => typeof value === 'number' && value >= 0 && value <= 1;
   const minScore = v.optional(must(isScore, 'give a number from 0 to 1'));
   check(fields({ ...captchaFields, minScore }), options, 'INVALID_OPTIONS');
   return siteVerifier(options, 'https://www.google.com/recaptcha/api/siteverify', options.minScore ?? 0.5);

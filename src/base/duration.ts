@@ -3,13 +3,14 @@ import { must, type Schema } from './validate.js';
 /** A number and its unit, such as `'30s'`, `'5m'`, `'1h'` or `'1d'`. */
 export type Duration = string;
 
-export const DAY_MS = 86_400_000;
+export const HOUR_MS = 3_600_000;
+export const DAY_MS = 24 * HOUR_MS;
 
 const UNITS: readonly (readonly [RegExp, number])[] = [
   [/^(ms|millis(econds?)?)$/, 1],
   [/^(s|secs?|seconds?)$/, 1000],
   [/^(m|mins?|minutes?)$/, 60_000],
-  [/^(h|hrs?|hours?)$/, 3_600_000],
+  [/^(h|hrs?|hours?)$/, HOUR_MS],
   [/^(d|days?)$/, DAY_MS],
 ];
 

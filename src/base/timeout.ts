@@ -31,3 +31,25 @@ export async function withTimeout<T>(party: string, ms: number, work: (signal: A
 export function patiently<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
   return withTimeout('the store', 10_000, work);
 }
+
+/** Pauses for between half of `ms` and all of it, so that those who wait together do not come back together. */
+export function pauseUpTo(ms: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, ms * (0.5 + Math.random() / 2)));
+}
+
+/** Runs `work` again after each pause, for as long as it fails with an error that `mayPass`. */
+export async function retrying<T>(
+  pausesMs: readonly number[],
+  mayPass: (error: unknown) => boolean,
+  work: () => Promise<T>,
+): Promise<T> {
+  for (const pauseMs of pausesMs) {
+    try {
+      return await work();
+    } catch (error) {
+      if (!mayPass(error)) throw error;
+    }
+    if (pauseMs > 0) await pauseUpTo(pauseMs);
+  }
+  return work();
+}

@@ -109,7 +109,7 @@ async function save(deployment: Deployment, current: Version, edit: Edit): Promi
   const changes = differences(await settingsOf(deployment, before), after);
   checkLeases(changes, flatten(document), after);
 
-  const version = await publish(store, json, basedOn);
+  const version = await publish(store, json, basedOn, current);
   await archive(store, [current, { version, json, savedAtMs: Date.now() }]).catch((error: unknown) => {
     warnings.push(`The history was not updated: ${toCliError(error).message}`);
   });

@@ -1,6 +1,8 @@
 // Editing and checking a policy, as pure functions.
+
 import { isDuration, toMs } from '../base/duration.js';
 import { LimiterError } from '../base/errors.js';
+import { without } from '../base/lists.js';
 import { isRecord } from '../base/validate.js';
 import { overrideRules, ruleFields, withDefaults } from '../lockout/rules.js';
 import { toPolicy } from '../policy/document.js';
@@ -11,9 +13,6 @@ export type PolicyDocument = Readonly<Record<string, unknown>>;
 
 export interface Difference {
   readonly path: string;
-  /** Absent where there was, or is, no such setting. */
-  readonly from?: unknown;
-  readonly to?: unknown;
   /** The values, or for an address list only the ranges, that went and came. */
   readonly removed: readonly unknown[];
   readonly added: readonly unknown[];
@@ -55,21 +54,21 @@ export function flatten(value: unknown, path: readonly string[] = []): Map<strin
 }
 
 export function differences(before: ReadonlyMap<string, unknown>, after: ReadonlyMap<string, unknown>): Difference[] {
-  return [...new Set([...before.keys(), ...after.keys()])]
-    .map((path) => ({ path, from: before.get(path), to: after.get(path) }))
-    .filter(({ from, to }) => JSON.stringify(from) !== JSON.stringify(to))
-    .map(({ path, from, to }) => {
-      const entries = (value: unknown): unknown[] =>
-        ADDRESS_LISTS.includes(path) ? [value ?? []].flat() : value === undefined ? [] : [value];
-      const [old, now] = [new Set(entries(from)), new Set(entries(to))];
-      return {
-        path,
-        from,
-        to,
-        removed: [...old].filter((one) => !now.has(one)),
-        added: [...now].filter((one) => !old.has(one)),
-      };
+  const paths = [...new Set([...before.keys(), ...after.keys()])];
+  return paths
+    .filter((path) => JSON.stringify(before.get(path)) !== JSON.stringify(after.get(path)))
+    .map((path) => {
+      const old = entriesAt(path, before);
+      const now = entriesAt(path, after);
+      return { path, removed: without(old, now), added: without(now, old) };
     });
+}
+
+/** An address list's ranges, or any other setting as a list of one. */
+function entriesAt(path: string, values: ReadonlyMap<string, unknown>): unknown[] {
+  const value = values.get(path);
+  if (value === undefined) return [];
+  return ADDRESS_LISTS.includes(path) ? [...new Set([value].flat())] : [value];
 }
 
 /** Only a lease that the policy sets is refused. A limit may always be lowered, and then bounds the coded lease. */

@@ -1,6 +1,6 @@
 // The stored policy, and its last twenty versions.
 import { LimiterError } from '../base/errors.js';
-import { POLICY_KEY } from '../policy/document.js';
+import { NOTICE_KEY, POLICY_KEY } from '../policy/document.js';
 import type { Store } from '../store/contract.js';
 import { listAll } from '../store/list-all.js';
 
@@ -20,8 +20,10 @@ export async function readCurrent(store: Store): Promise<Version> {
 }
 
 /** Throws POLICY_CONFLICT unless the stored version is still `basedOn`. */
-export async function publish(store: Store, json: string, basedOn: number): Promise<number> {
+export async function publish(store: Store, json: string, basedOn: number, current: Version): Promise<number> {
   const version = basedOn + 1;
+  // The notice goes first. If this is cut short, instances then read too often instead of missing a change.
+  if (basedOn === current.version) await store.write(NOTICE_KEY, { kind: 'recordVersion', version });
   const { item } = await store.write(POLICY_KEY, { kind: 'publish', policy: json, version });
   // Not `applied`: a write that the SDK resent fails on its own first copy.
   if (item.version === version && item.policy === json) return version;
@@ -60,7 +62,7 @@ export async function archive(store: Store, versions: readonly Version[]): Promi
   for (const { version, json, savedAtMs } of versions) {
     if (json === undefined || (!savedAtMs && kept.some((one) => one.version === version))) continue;
     const sort = `v1#history#${version}#${savedAtMs ?? ''}`;
-    await store.write({ partition, sort }, { kind: 'publish', policy: json, version: 1 });
+    await store.write({ partition, sort }, { kind: 'recordVersion', policy: json, version });
   }
   const newest = Math.max(...versions.map(({ version }) => version));
   for (const { sort, version } of kept) if (version <= newest - VERSIONS_KEPT) await store.remove({ partition, sort });

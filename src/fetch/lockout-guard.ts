@@ -1,13 +1,7 @@
 import { deviceCookie } from '../http/device-cookie.js';
 import { at } from '../http/event.js';
-import {
-  type Beginnable,
-  type LockoutCheckOptions,
-  lockoutCheck,
-  type Pass,
-  settleEarly,
-  toStatus,
-} from '../http/lockout-check.js';
+import { type LockoutCheckOptions, lockoutCheck, type Pass, settleEarly, toStatus } from '../http/lockout-check.js';
+import type { Lockout } from '../lockout/lockout.js';
 import type { Outcome, Settlement } from '../lockout/reservation.js';
 import { type Guard, responseTo, toIncoming, wasStopped } from './exchange.js';
 
@@ -30,7 +24,7 @@ export interface LockoutGuard extends Guard {
  * });
  * const response = await guard(request, () => signIn(request), { event });
  */
-export function lockoutGuard(lockout: Beginnable, options: LockoutGuardOptions): LockoutGuard {
+export function lockoutGuard(lockout: Lockout, options: LockoutGuardOptions): LockoutGuard {
   const admit = lockoutCheck(lockout, options);
   const passed = new WeakMap<Request, Pass>();
 

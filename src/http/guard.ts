@@ -2,9 +2,8 @@
 import * as v from 'valibot';
 import type { Report } from '../base/events.js';
 import type { Refusal } from '../base/refusal.js';
-import { createReporter, logEvent, warn } from '../base/reporter.js';
+import { warn } from '../base/reporter.js';
 import { callback } from '../base/validate.js';
-import { internalsOf } from '../limiter/internals.js';
 import { reportBug } from './callback-bugs.js';
 import { type AddressSource, addressReader } from './client-address.js';
 import { kindOf } from './event.js';
@@ -53,11 +52,6 @@ export interface GuardSteps<Input, Reply> {
   applies(incoming: Incoming<Input>): Promise<boolean>;
   addressOf(incoming: Incoming<Input>): Promise<string | undefined>;
   refuse(incoming: Incoming<Input>, refusal: Refusal, headers?: Record<string, string>): Promise<Stop<Reply>>;
-}
-
-/** A guard reports through its limiter's `onEvent`. A stub has none, so that goes to the log. */
-export function reporterOf(name: string, method: object | undefined): Report {
-  return (method && internalsOf(method)?.report) ?? createReporter(name, logEvent, Date.now);
 }
 
 export function guardSteps<Input, Reply>(

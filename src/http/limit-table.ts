@@ -1,10 +1,9 @@
 import * as v from 'valibot';
 import { LimiterError } from '../base/errors.js';
 import type { WarningCode } from '../base/events.js';
-import { callback, check, fields, isRecord, must, show, withMethod } from '../base/validate.js';
+import { callback, check, fields, isRecord, must, show } from '../base/validate.js';
 import { internalsOf } from '../limiter/internals.js';
-import type { RateInternals } from '../rate/rate-limiter.js';
-import type { Takeable } from '../rate/take-all.js';
+import { type RateInternals, type RateLimiter, rateLimiterSchema } from '../rate/rate-limiter.js';
 import { CALLER_KEYS, type CallerKey, toRoleArn } from './caller.js';
 import { hasUnknownSyntax, parseRoute, Router } from './routes.js';
 
@@ -19,14 +18,14 @@ export interface Metering<Event> {
 
 /** A limiter with its own `key`, `cost` or `limit`, in place of the guard's. */
 export interface Metered<Event> extends Metering<Event> {
-  readonly limiter: Takeable;
+  readonly limiter: RateLimiter;
 }
 
 export type Limits<Event = unknown> =
-  | Takeable
+  | RateLimiter
   | Metered<Event>
   /** All must agree, and a refusal by one charges none. An empty list limits nothing. */
-  | readonly (Takeable | Metered<Event>)[]
+  | readonly (RateLimiter | Metered<Event>)[]
   /** By `'GET /users/{id}'`, `'ANY /files/{path+}'` and the like. The first match wins. */
   | { readonly routes: Readonly<Record<string, Limits<Event>>>; readonly default: Limits<Event> }
   /** By the value of the guard's `key`. */
@@ -41,7 +40,7 @@ export interface Facts {
 export interface LimitTable<Event> {
   choose(facts: Facts): readonly Metered<Event>[];
   /** Every limiter in the table. */
-  readonly limiters: readonly Takeable[];
+  readonly limiters: readonly RateLimiter[];
   readonly warnings: readonly (readonly [WarningCode, string])[];
 }
 
@@ -110,10 +109,13 @@ function isList(value: unknown): value is readonly unknown[] {
   return Array.isArray(value);
 }
 
-function compileList<Event>(given: readonly (Takeable | Metered<Event>)[], path: readonly string[]): LimitTable<Event> {
-  const isMetered = (one: Takeable | Metered<Event>): one is Metered<Event> => isRecord(one) && 'limiter' in one;
+function compileList<Event>(
+  given: readonly (RateLimiter | Metered<Event>)[],
+  path: readonly string[],
+): LimitTable<Event> {
+  const isMetered = (one: RateLimiter | Metered<Event>): one is Metered<Event> => isRecord(one) && 'limiter' in one;
   const list = given.map((one) => (isMetered(one) ? one : { limiter: one }));
-  const schema = fields({ limiter: withMethod('take', 'give a result of createRateLimiter()'), ...meteringFields });
+  const schema = fields({ limiter: rateLimiterSchema, ...meteringFields });
   for (const one of list) check(schema, one, 'INVALID_OPTIONS', path);
   const limiters = list.map((one) => one.limiter);
   const twice = limiters.find((one, index) => limiters.findIndex(({ name }) => name === one.name) !== index);
@@ -123,8 +125,8 @@ function compileList<Event>(given: readonly (Takeable | Metered<Event>)[], path:
 
 /** Units a millisecond that the tightest of them allows. */
 function paceOf(list: readonly Pick<Metered<never>, 'limiter'>[]): number {
-  const quotas = list.map(({ limiter }) => internalsOf<RateInternals>(limiter.take)?.quota);
-  return Math.min(...quotas.map((quota) => (quota ? quota.limit / quota.windowMs : 0)));
+  const quotas = list.map(({ limiter }) => internalsOf<RateInternals>(limiter).quota);
+  return Math.min(...quotas.map(({ limit, windowMs }) => limit / windowMs));
 }
 
 function invalid(path: readonly string[], problem: string): LimiterError {

@@ -3,15 +3,16 @@ import * as v from 'valibot';
 import type { CaptchaVerifier } from '../adapters/captcha.js';
 import { hasCode, LimiterError } from '../base/errors.js';
 import { warn } from '../base/reporter.js';
-import { callback, check, fields, flag, withMethod } from '../base/validate.js';
+import { callback, check, fields, flag } from '../base/validate.js';
 import { invalidResource } from '../identity/resource.js';
-import type { Challenge } from '../lockout/attempts.js';
+import { internalsOf, madeBy } from '../limiter/internals.js';
+import type { Challenge } from '../lockout/challenge.js';
 import type { Lockout } from '../lockout/lockout.js';
 import type { Outcome, Settlement } from '../lockout/reservation.js';
 import { isFormError } from './callback-bugs.js';
 import { deviceCookie, devicesIn } from './device-cookie.js';
 import { kindOf } from './event.js';
-import { type GuardOptions, guardFields, guardSteps, type Incoming, reporterOf, type Stop } from './guard.js';
+import { type GuardOptions, guardFields, guardSteps, type Incoming, type Stop } from './guard.js';
 import { NEEDS_STATUS, type Reply } from './outcome.js';
 import { problem } from './problem.js';
 
@@ -30,9 +31,6 @@ export interface LockoutCheckOptions<Input, Refused> extends GuardOptions<Input,
     readonly always?: boolean;
   };
 }
-
-/** What is needed of a lockout in order to guard with it. */
-export type Beginnable = Pick<Lockout, 'name' | 'begin'>;
 
 /** A request that may go on to the handler. */
 export interface Pass {
@@ -57,12 +55,12 @@ const optionsSchema = fields({
 });
 
 export function lockoutCheck<Input, Refused>(
-  lockout: Beginnable,
+  lockout: Lockout,
   options: LockoutCheckOptions<Input, Refused>,
 ): (incoming: Incoming<Input>) => Promise<Pass | Stop<Refused>> {
-  check(withMethod('begin', 'give the result of createLockout()'), lockout, 'INVALID_OPTIONS', ['lockout']);
+  check(madeBy('createLockout', 'lockout'), lockout, 'INVALID_OPTIONS', ['lockout']);
   check(optionsSchema, options, 'INVALID_OPTIONS');
-  const report = reporterOf(lockout.name, lockout.begin);
+  const { report } = internalsOf(lockout);
   const steps = guardSteps(options, report);
 
   async function resourceOf(incoming: Incoming<Input>): Promise<unknown> {

@@ -1,12 +1,13 @@
 // The rate limit guard, for any front end.
 import * as v from 'valibot';
 import { hasCode } from '../base/errors.js';
-import { warn } from '../base/reporter.js';
+import { createReporter, logEvent, warn } from '../base/reporter.js';
 import { check, fields, flag } from '../base/validate.js';
+import { internalsOf } from '../limiter/internals.js';
 import { type NamedQuota, type Take, takeAll } from '../rate/take-all.js';
 import { type CallerKey, callerIn, toCaller } from './caller.js';
 import { at, methodOf } from './event.js';
-import { type GuardOptions, guardFields, guardSteps, type Incoming, reporterOf, type Stop } from './guard.js';
+import { type GuardOptions, guardFields, guardSteps, type Incoming, type Stop } from './guard.js';
 import { compileLimits, type Limits, type Metered, type Metering, meteringFields } from './limit-table.js';
 import { problem } from './problem.js';
 import { rateHeaders } from './rate-headers.js';
@@ -40,7 +41,8 @@ export function rateCheck<Input, Reply>(
   check(optionsSchema, options, 'INVALID_OPTIONS');
   const table = compileLimits(limits);
   const [first] = table.limiters;
-  const report = reporterOf(first?.name ?? 'rateLimitGuard', first?.take);
+  // A guard reports through its first limiter's `onEvent`, and to the log if it has no limiter.
+  const report = first ? internalsOf(first).report : createReporter('rateLimitGuard', logEvent, Date.now);
   const steps = guardSteps(options, report);
   for (const [code, message] of table.warnings) warn(report, code, message);
 
@@ -95,7 +97,7 @@ export function rateCheck<Input, Reply>(
     if (!earlier) return [take];
     if (take.limit !== undefined && take.limit !== earlier.limit) {
       // The request has to fit this limit too, so its first charge is taken back and made again.
-      await take.limiter.adjust?.(take.key, -(earlier.cost ?? 1));
+      await take.limiter.adjust(take.key, -(earlier.cost ?? 1));
       return [take];
     }
     const cost = (take.cost ?? 1) - (earlier.cost ?? 1);

@@ -1,10 +1,10 @@
-import type { Takeable } from '../rate/take-all.js';
+import type { RateLimiter } from '../rate/rate-limiter.js';
 import { type PolicyResult, policyResult } from './authorizer.js';
 import { type AddressSetting, addressReader } from './client-address.js';
 
 /** The handler of the RateLimitAuthorizer construct. It allows whoever is within the limit. */
 export function rateLimitAuthorizer(
-  limiter: Takeable,
+  limiter: RateLimiter,
   address?: AddressSetting,
 ): (event: unknown) => Promise<PolicyResult> {
   const readAddress = addressReader(address);

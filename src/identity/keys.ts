@@ -1,7 +1,6 @@
 import { createHash, createHmac } from 'node:crypto';
 import { causedBy, detailOf, LimiterError } from '../base/errors.js';
 import { show } from '../base/validate.js';
-import type { ItemKey } from '../store/contract.js';
 
 export type Secret = string | (() => Promise<string>);
 
@@ -39,11 +38,16 @@ export interface Subject {
   readonly hash: string | undefined;
 }
 
+export interface ItemKey {
+  readonly partition: string;
+  readonly sort: string;
+}
+
 export interface CounterName {
   /** Names the counter in this instance's memory. It does not depend on the secret, which may be unavailable. */
   readonly id: string;
-  /** Names it in the store. Absent while the secret cannot be fetched. */
-  readonly key: ItemKey | undefined;
+  /** Names it in the store. Returns undefined while the secret cannot be fetched. */
+  readonly key: () => ItemKey | undefined;
 }
 
 /** Hashes one limiter's names and addresses with the secret. A plain hash of an IPv4 address is easy to reverse. */
@@ -88,12 +92,11 @@ export class Keys {
   }
 
   /** `part` tells a subject's counters under one rule apart. The rule stays readable, for the operator. */
-  counter({ kind, name, id, hash }: Subject, rule: string, part: string): CounterName {
-    const key = hash
-      ? { partition: hash, sort: `${rule}#${this.sign('counter', [kind, name, rule, part])}` }
-      : undefined;
+  counter(subject: Subject, rule: string, part: string): CounterName {
     // join() makes one flat string. A template would keep each of its parts in memory too.
-    return { id: [id, rule, part, ''].join('\n'), key };
+    const id = [subject.id, rule, part, ''].join('\n');
+    let key: ItemKey | undefined;
+    return { id, key: () => (key ??= this.#keyOf(subject, rule, part)) };
   }
 
   sign(purpose: 'counter' | 'device', parts: readonly string[]): string | undefined {
@@ -102,6 +105,12 @@ export class Keys {
     // JSON keeps ('ab', 'c') apart from ('a', 'bc').
     const message = JSON.stringify([this.#limiter, ...parts]);
     return createHmac('sha256', this.#derived[purpose]).update(message).digest().toString('base64url', 0, 16);
+  }
+
+  #keyOf({ kind, name, hash }: Subject, rule: string, part: string): ItemKey | undefined {
+    // The secret may have arrived since the subject was made.
+    const partition = hash ?? this.subject(kind, name).hash;
+    return partition ? { partition, sort: `${rule}#${this.sign('counter', [kind, name, rule, part])}` } : undefined;
   }
 
   async #fetch(): Promise<void> {

@@ -1,17 +1,25 @@
-// A guard accepts anything that has a limiter's public methods, such as a stub or a wrapper. From our own limiters
-// it can get more. That is kept on the method and not on the limiter, so a wrapper's method is never bypassed.
+// What the guards and `takeAll` need of a limiter beyond its public methods.
 import type { Report } from '../base/events.js';
+import { isRecord, must, type Schema } from '../base/validate.js';
 
 const INTERNALS: unique symbol = Symbol.for('lambda-limiter.internals');
 
 export interface Internals {
+  readonly kind: 'lockout' | 'rate';
   readonly report: Report;
 }
 
-export function withInternals<Method extends object, T extends Internals>(method: Method, internals: T): Method {
-  return Object.assign(method, { [INTERNALS]: internals });
+/** They are not enumerable, so a copy of the limiter is refused instead of having its own methods bypassed. */
+export function withInternals<Limiter extends object>(limiter: Limiter, internals: Internals): Limiter {
+  return Object.defineProperty(limiter, INTERNALS, { value: internals });
 }
 
-export function internalsOf<T extends Internals>(method: object): T | undefined {
-  return Reflect.get(method, INTERNALS);
+/** For a limiter that `madeBy` has accepted. */
+export function internalsOf<T extends Internals>(limiter: object): T {
+  return Reflect.get(limiter, INTERNALS);
+}
+
+export function madeBy<Limiter>(factory: string, kind: Internals['kind']): Schema<Limiter> {
+  const isOurs = (value: unknown): boolean => isRecord(value) && INTERNALS in value && internalsOf(value).kind === kind;
+  return must(isOurs, `give the result of ${factory}() itself, and in a test give that a memoryStore()`);
 }

@@ -6,8 +6,8 @@ import { type Address, clientOf, DEFAULT_IPV6_PREFIX, UNKNOWN_CLIENT } from '../
 import { Keys } from '../identity/keys.js';
 import type { Overrides } from '../policy/document.js';
 import type { InForce } from '../policy/live.js';
-import { resilientStore } from '../store/resilient/resilient-store.js';
-import type { ResilientStore, Visit } from '../store/resilient/visit.js';
+import { type ResilientStore, resilientStore } from '../store/resilient/resilient-store.js';
+import type { Circumstances, FirstVisit } from '../store/resilient/visit.js';
 import type { CheckedOptions } from './options.js';
 
 export interface Parts<Limits> {
@@ -17,7 +17,7 @@ export interface Parts<Limits> {
   readonly inForce: () => InForce<Limits>;
   readonly forget: ResilientStore['forget'];
   /** Starts a decision, with the secret and the live policy at hand if they can be had. */
-  readonly openVisit: () => Promise<Visit>;
+  readonly openVisit: () => Promise<FirstVisit>;
   /** The same for an operator's call, which throws if the secret cannot be had. */
   readonly loadPatiently: () => Promise<void>;
   /** The client that an address counts as. An unreadable one is reported. */
@@ -34,7 +34,7 @@ export function setUp<Limits>(options: CheckedOptions, resolve: (overrides: Over
   const asCoded: InForce<Limits> = { limits: resolve({}), isAllowed: () => false, refusalFor: () => undefined };
   const inForce = options.policy?.follow({ name, resolve, secret: () => keys.secret, now, report }) ?? (() => asCoded);
 
-  async function openVisit(): Promise<Visit> {
+  async function openVisit(): Promise<FirstVisit> {
     const visit = store.visit();
     if (!keys.secret) await visit.loadSecret(keys);
     const { refresh } = inForce();
@@ -61,7 +61,7 @@ export function setUp<Limits>(options: CheckedOptions, resolve: (overrides: Over
 
 export function reportDecision(
   report: Report,
-  { degraded, storeMs }: Visit,
+  { degraded, storeMs }: Circumstances,
   { key, client }: Hashes,
   refused?: Refusal,
 ): void {

@@ -3,8 +3,8 @@ import { ruleOfSortKey } from '../identity/keys.js';
 import type { Item } from '../store/contract.js';
 import { deviceRule } from './devices.js';
 import { type Mode, type Rule, type Scope, toRule } from './rules.js';
-import { clientIn } from './tokens.js';
-import { carryOver, judge } from './verdict.js';
+import { clientIn } from './tickets.js';
+import { judge, tally } from './verdict.js';
 
 export interface CounterStatus {
   readonly rule: string;
@@ -24,7 +24,7 @@ export interface CounterStatus {
   readonly retryAfterSeconds?: number;
 }
 
-/** Nothing for an item in which nothing counts any more. A rule that is not among `rules` gets the defaults. */
+/** Returns undefined for an item in which nothing counts any more. A rule that is not among `rules` gets the defaults. */
 export function statusOf(
   sort: string,
   item: Item,
@@ -38,9 +38,9 @@ export function statusOf(
       ? deviceRule(rules)
       : (rules.find((one) => one.name === name && one.by === by) ?? toRule(name, { by }));
   const { state, untilMs } = judge(item, rule, nowMs);
-  const { tokens = [], strikes = 0 } = carryOver(item, rule, nowMs);
-  if (tokens.length === 0 && strikes === 0) return undefined;
-  const client = clientIn(item.tokens);
+  const { tickets, strikes } = tally(item, rule, nowMs);
+  if (tickets.length === 0 && strikes === 0) return undefined;
+  const client = clientIn(item);
   return {
     rule: name,
     by,
@@ -48,7 +48,7 @@ export function statusOf(
     id: sort.slice(name.length + 1),
     ...(client && { client }),
     state,
-    failures: tokens.length,
+    failures: tickets.length,
     maxFailures: rule.maxFailures,
     strikes,
     ...(untilMs && { retryAfterSeconds: toWaitSeconds(untilMs - nowMs) }),

@@ -3,16 +3,19 @@ import { type Duration, isDuration, toMs } from '../base/duration.js';
 import { LimiterError } from '../base/errors.js';
 import type { Refusal } from '../base/refusal.js';
 import { warn, warnOfUnknownOptions } from '../base/reporter.js';
+import { pauseUpTo } from '../base/timeout.js';
 import { check, fields, flag, must, show } from '../base/validate.js';
 import { parseAddress } from '../identity/address.js';
 import { normalizeResource, unusualSpelling } from '../identity/resource.js';
 import { withInternals } from '../limiter/internals.js';
 import { type LimiterOptions, limiterFields } from '../limiter/options.js';
 import { setUp } from '../limiter/set-up.js';
-import { type Attempt, attempts, type Challenge } from './attempts.js';
+import { Admission, type Attempt } from './admission.js';
+import { type Challenge, ChallengeCheck } from './challenge.js';
 import type { Owner } from './devices.js';
 import { type Operator, operator } from './operate.js';
 import { checkRules, DEFAULT_RULES, overrideRules, type RuleSet, toRules } from './rules.js';
+import { deviceTokenFor } from './trust.js';
 
 export interface LockoutOptions extends LimiterOptions {
   /** Default: five failures in five minutes lock a resource and address for five minutes. */
@@ -42,6 +45,10 @@ export interface Lockout extends Operator {
   trust(owner: { readonly resource: string }): Promise<string>;
 }
 
+/** Between the tries of `waitIfBusy`. */
+const FIRST_PAUSE_MS = 60;
+const LONGEST_PAUSE_MS = 300;
+
 const optionsSchema = fields({
   ...limiterFields,
   rules: v.optional(v.unknown()),
@@ -65,8 +72,8 @@ export function createLockout(options: LockoutOptions): Lockout {
   const { name, store, trustDevices = false, caseSensitive, waitIfBusy } = checked;
   const coded = checkRules(checked.rules ?? DEFAULT_RULES, ['rules']);
   const parts = setUp(checked, (overrides) => toRules(overrideRules(name, coded, overrides)));
-  const { report } = parts;
-  const steps = attempts(parts, trustDevices);
+  const { now, report, openVisit } = parts;
+  const admissionParts = { ...parts, trustsDevices: trustDevices };
   const maxWaitMs = waitIfBusy ? toMs(waitIfBusy) : 0;
 
   if (Object.values(coded).every(({ by, mode }) => by === 'resource' && !mode)) {
@@ -81,19 +88,23 @@ export function createLockout(options: LockoutOptions): Lockout {
 
   async function begin(request: AttemptRequest): Promise<Attempt | Refusal> {
     warnOfUnknownOptions(report, 'begin', request, ['resource', 'ip', 'device', 'challenge']);
-    const { resource, spelling } = ownerOf(request.resource);
-    const { device, challenge } = request;
-    const applicant = { resource, spelling, address: parseAddress(request.ip), device, challenge };
+    const applicant = {
+      ...ownerOf(request.resource),
+      address: parseAddress(request.ip),
+      device: request.device,
+      challenge: new ChallengeCheck(request.challenge, report),
+    };
     const endsAtTick = performance.now() + maxWaitMs;
-    for (let pauseMs = 40; ; pauseMs = Math.min(2 * pauseMs, 200)) {
-      let leftMs = 0;
-      const result = await steps.begin(applicant, () => {
-        leftMs = endsAtTick - performance.now();
-        return leftMs >= 1;
-      });
-      if (leftMs < 1) return result;
-      // The jitter keeps the waiting requests from all coming back at once.
-      await new Promise((resolve) => setTimeout(resolve, Math.min(leftMs, pauseMs * (0.5 + Math.random()))));
+    for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
+      const startedAtMs = now();
+      const admission = new Admission(admissionParts, await openVisit(), applicant, startedAtMs);
+      const decision = await admission.decide();
+      const leftMs = endsAtTick - performance.now();
+      if (decision.allowed || decision.reason !== 'busy' || leftMs < 1) {
+        admission.report(decision);
+        return decision;
+      }
+      await pauseUpTo(Math.min(pauseMs, leftMs));
     }
   }
 
@@ -101,12 +112,14 @@ export function createLockout(options: LockoutOptions): Lockout {
     if (!trustDevices) {
       throw new LimiterError('INVALID_OPTIONS', 'trustDevices is off, so a token would count as none; turn it on.');
     }
-    const token = await steps.trust(ownerOf(resource));
-    if (token) return token;
+    const owner = ownerOf(resource);
+    const visit = await openVisit();
+    const deviceToken = await deviceTokenFor(parts, visit.followUp(), owner, now());
+    if (deviceToken) return deviceToken;
     // The devices were revoked during the call, and this proof is meant to come after that.
     if (parts.keys.secret) return trust({ resource });
     throw new LimiterError('SECRET_UNAVAILABLE', 'no token can be signed without the secret; try again shortly.');
   }
 
-  return { name, begin: withInternals(begin, { report }), trust, ...operator(parts, store, caseSensitive) };
+  return withInternals({ name, begin, trust, ...operator(parts, store, caseSensitive) }, { kind: 'lockout', report });
 }

@@ -11,9 +11,9 @@ import type { Parts } from '../limiter/set-up.js';
 import type { Item, ItemKey, Store } from '../store/contract.js';
 import { listAll } from '../store/list-all.js';
 import { type CounterStatus, statusOf } from './counter-status.js';
-import { type MarkKind, marking, markOf } from './marks.js';
+import { revocationOf, revoking } from './revocation.js';
 import { DEVICE_RULE, type Rule } from './rules.js';
-import { clientIn } from './tokens.js';
+import { clientIn } from './tickets.js';
 
 /** An account, an address, or both. `key` and `client` give them by the hashes that events carry. */
 export interface Target extends Hashes {
@@ -85,15 +85,16 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
     const byName = scopeOf(sort);
     if (byName === 'device') return byName;
     const isWhole = account.name
-      ? sort === keys.counter(account, ruleOfSortKey(sort), '').key?.sort
+      ? sort === keys.counter(account, ruleOfSortKey(sort), '').key()?.sort
       : byName === 'resource';
     return isWhole ? 'resource' : 'resource+ip';
   }
 
-  /** Nothing if that cannot be told: a hash gives no key to compare, and older tokens do not name their client. */
+  /** Returns undefined if that cannot be told: a hash gives no key to compare, and an old item names no client. */
   function isPairOf(account: Subject, client: Subject, sort: string, item: Item): boolean | undefined {
-    if (account.name && client.name) return sort === keys.counter(account, ruleOfSortKey(sort), client.name).key?.sort;
-    const hash = clientIn(item.tokens);
+    if (account.name && client.name)
+      return sort === keys.counter(account, ruleOfSortKey(sort), client.name).key()?.sort;
+    const hash = clientIn(item);
     return hash ? hash === client.hash : undefined;
   }
 
@@ -119,12 +120,13 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
     return { account, client, found, notes };
   }
 
-  async function mark(subject: Subject | undefined, kind: MarkKind, pairedWith?: Subject): Promise<void> {
-    const { id, key } = markOf(keys, subject?.hash, kind, pairedWith?.hash);
+  async function revokeDevices(account: Subject): Promise<void> {
+    const revocation = revocationOf(keys, account.hash);
+    const key = revocation.key();
     if (!key) return;
-    const change = marking(await patiently((signal) => store.read(key, signal)), kind, now());
+    const change = revoking(await patiently((signal) => store.read(key, signal)), now());
     await patiently((signal) => store.write(key, change, signal));
-    forget(id);
+    forget(revocation.id);
   }
 
   const statuses = (found: Search['found']): CounterStatus[] => found.flatMap(({ status }) => status ?? []);
@@ -143,8 +145,7 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
         throw new LimiterError('INVALID_OPTIONS', 'revokeDevices needs an account; give a resource or a key.');
       }
       // First, because clearing a device's counter would give its token new guesses.
-      if (revokedDevices) await mark(account, 'revoked');
-      await mark(account ?? client, 'unlocked', account && client);
+      if (revokedDevices && account) await revokeDevices(account);
       const targets = found.filter(({ isTarget }) => isTarget);
       // In batches: a botnet leaves thousands of counters on one account.
       for (let start = 0; start < targets.length; start += 25) {
@@ -152,7 +153,8 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
         await Promise.all(batch.map(({ key }) => patiently((signal) => store.remove(key, signal))));
       }
       forget((account ?? client)?.id ?? '');
-      const [hashes, cleared] = [{ key: account?.hash, client: client?.hash }, statuses(targets)];
+      const hashes = { key: account?.hash, client: client?.hash };
+      const cleared = statuses(targets);
       report({ type: 'unlocked', ...hashes, cleared: cleared.length, revokedDevices });
       return { ...hashes, cleared, left: statuses(found.filter(({ isTarget }) => !isTarget)), notes };
     },

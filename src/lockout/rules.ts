@@ -43,7 +43,7 @@ const STRICTEST_FIRST: readonly Mode[] = ['enforce', 'challenge', 'shadow'];
 
 export const ruleFields: { readonly [Name in keyof RuleOptions]-?: Schema<RuleOptions[Name]> } = {
   by: oneOf(NARROWEST_FIRST),
-  // Each failure is a token on one item, and an item holds 400 kB.
+  // Each failure is a ticket on one item, and an item holds 400 kB.
   maxFailures: v.optional(wholeNumber(1, 10_000)),
   window: v.optional(duration),
   lockFor: v.optional(

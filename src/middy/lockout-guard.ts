@@ -1,13 +1,7 @@
 import { deviceCookie } from '../http/device-cookie.js';
 import { at } from '../http/event.js';
-import {
-  type Beginnable,
-  type LockoutCheckOptions,
-  lockoutCheck,
-  type Pass,
-  settleEarly,
-  toStatus,
-} from '../http/lockout-check.js';
+import { type LockoutCheckOptions, lockoutCheck, type Pass, settleEarly, toStatus } from '../http/lockout-check.js';
+import type { Lockout } from '../lockout/lockout.js';
 import type { Outcome, Settlement } from '../lockout/reservation.js';
 import { answerer, Rejection, toIncoming } from './rejection.js';
 import { httpResponseOf, isBareResult, withCookie } from './response.js';
@@ -32,7 +26,7 @@ export interface LockoutGuard<Event> extends Middleware<Event> {
  *   .use(lockoutGuard(lockout, { resource: (event) => event.body.username, outcome: byStatus({ success: [200] }) }));
  */
 export function lockoutGuard<Event = ParsedHttpEvent>(
-  lockout: Beginnable,
+  lockout: Lockout,
   options: LockoutGuardOptions<Event>,
 ): LockoutGuard<GuardedEvent<Event>> {
   const admit = lockoutCheck(lockout, options);

@@ -8,6 +8,9 @@ import type { StoredBans } from './bans.js';
 /** Outside the counters' prefix, so that the functions' role can read it and not write it. */
 export const POLICY_KEY: ItemKey = { partition: 'policy', sort: 'v1' };
 
+/** Holds only the policy's version, so that an instance need not read a large policy to see that it is unchanged. */
+export const NOTICE_KEY: ItemKey = { partition: 'policy', sort: 'v1#notice' };
+
 /** A policy file has these beside the limiters' names. */
 export const RESERVED_NAMES: readonly string[] = ['allow', 'deny', 'version'];
 

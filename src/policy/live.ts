@@ -5,9 +5,20 @@ import { type Refusal, refusal } from '../base/refusal.js';
 import { type Address, inRanges, rangesAround } from '../identity/address.js';
 import type { Item, ItemKey } from '../store/contract.js';
 import { openBans } from './bans.js';
-import { type Overrides, POLICY_KEY, type Policy, parseStoredPolicy, RESERVED_NAMES, toPolicy } from './document.js';
+import {
+  NOTICE_KEY,
+  type Overrides,
+  POLICY_KEY,
+  type Policy,
+  parseStoredPolicy,
+  RESERVED_NAMES,
+  toPolicy,
+} from './document.js';
 
 const REFRESH_AFTER_MS = 5000;
+
+/** DynamoDB bills a read for each 4 kB, so a policy up to this length costs no more to read than its notice. */
+const SMALL_POLICY_LENGTH = 4000;
 
 /** Made by `livePolicy()`, and only good as a limiter's `policy` option. */
 export interface LivePolicy {
@@ -52,17 +63,27 @@ export function livePolicy(): LivePolicy {
 
 export function policyReader(): PolicyReader {
   let current = toPolicy({});
+  /** The item as it was last read, whether or not its policy is valid. */
+  let stored: Item = {};
+  /** The text that `current` was made from. */
   let json: string | undefined;
   let checkedAtMs: number | undefined;
   let loading: Promise<void> | undefined;
 
+  async function mayHaveChanged(read: (key: ItemKey) => Promise<Item>): Promise<boolean> {
+    if ((stored.policy?.length ?? 0) <= SMALL_POLICY_LENGTH) return true;
+    // A policy that was stored in format version 1 or 2 has no notice.
+    const { version: announced = Number.POSITIVE_INFINITY } = await read(NOTICE_KEY);
+    return announced !== stored.version;
+  }
+
   async function load(read: (key: ItemKey) => Promise<Item>, report: Report): Promise<void> {
     try {
-      const item = await read(POLICY_KEY);
-      if (item.policy === json) return;
-      current = toPolicy(parseStoredPolicy(item.policy));
-      json = item.policy;
-      report({ type: 'policy-changed', version: item.version ?? 0 });
+      if (await mayHaveChanged(read)) stored = await read(POLICY_KEY);
+      if (stored.policy === json) return;
+      current = toPolicy(parseStoredPolicy(stored.policy));
+      json = stored.policy;
+      report({ type: 'policy-changed', version: stored.version ?? 0 });
     } catch (error) {
       // A bad entry of an address list is an address, which no log may hold.
       const list = error instanceof LimiterError && ['allow', 'deny'].find((name) => error.path[0] === name);

@@ -1,12 +1,13 @@
-import { LimiterError } from '../base/errors.js';
-import type { CounterName } from '../identity/keys.js';
-import { type Item, type ItemKey, MAX_ROUNDS } from '../store/contract.js';
-import type { Counter, Missed, StoredItem, Visit } from '../store/resilient/visit.js';
+import type { Item } from '../store/contract.js';
+import { newReceipt, oldReceipts, oldReceiptsWithoutUnits } from '../store/receipts.js';
+import type { Counter, Visit } from '../store/resilient/visit.js';
 import type { Quota } from './quota.js';
-import { adjustment, currentSlice, droppable, expired, inView, overdraft, roomIn, spending } from './slices.js';
+import { currentSlice, hasShortSlices, inView, newestUnits, roomIn } from './slices.js';
+import { charging, oldSlices, spending } from './writes.js';
 
-/** Keeps an item under 1 kB, at one extra write in eight at worst. */
-const MAX_DROPPABLE_SLICES = 8;
+/** Above these, a second write tidies the item. They keep it under 1 kB, for one more write in eight at worst. */
+const MAX_OLD_RECEIPTS = 8;
+const MAX_CLUTTER = 14;
 
 export interface Spent {
   /** Zero if there was no room. */
@@ -14,85 +15,93 @@ export interface Spent {
   readonly slice: number;
   /** The counter afterwards. */
   readonly item: Item;
+  /** The units came out of a lease, with no write. */
+  readonly wasLeased?: boolean;
 }
 
 /** One request's steps on one key's counter. */
-export class QuotaCounter implements Counter {
-  readonly id: string;
-  readonly key: ItemKey | undefined;
+export class QuotaCounter {
+  readonly quota: Quota;
 
   constructor(
-    name: CounterName,
-    readonly quota: Quota,
+    readonly counter: Counter & { readonly quota: Quota },
     readonly visit: Visit,
     readonly now: () => number,
   ) {
-    [this.id, this.key] = [name.id, name.key];
+    this.quota = counter.quota;
+  }
+
+  known(): Item {
+    return this.visit.known(this.counter);
+  }
+
+  recent(): Item | undefined {
+    return this.visit.recent(this.counter);
+  }
+
+  read(): Promise<Item> {
+    return this.visit.read(this.counter);
+  }
+
+  /** The item as it stands. The cached item is trusted only when it says that the quota is spent. */
+  async look(): Promise<Item> {
+    const recent = this.recent();
+    return recent && roomIn(recent, this.quota, this.now()) <= 0 ? recent : this.read();
   }
 
   /**
    * Spends up to `most` units, or none if fewer than `least` fit. The write's reply shows everyone who came before,
-   * so an instance that knew too little finds out there, and gives back what does not fit.
+   * so an instance that knew too little finds out there, and withdraws its spend.
    */
   async spend(least: number, most: number = least): Promise<Spent> {
-    const [{ quota, visit }, nowMs] = [this, this.now()];
+    const { counter, quota, visit } = this;
+    const nowMs = this.now();
     const slice = currentSlice(quota, nowMs);
-    let item = visit.known(this);
+    const known = this.known();
     // A write that fails is billed as a write, so a quota that is probably spent is checked with a read.
-    if (roomIn(item, quota, nowMs) < least) item = await this.look();
-    for (let round = 0; round < MAX_ROUNDS; round++) {
-      const amount = Math.min(most, roomIn(item, quota, nowMs));
-      if (amount < least) return { units: 0, slice, item };
-      const result = await visit.write(this, spending(item, quota, nowMs, amount));
-      item = result.item;
-      if (!result.applied) continue;
-
-      const fitting = amount + Math.min(0, roomIn(item, quota, nowMs));
-      const units = fitting < least ? 0 : fitting;
-      const drop = droppable(item, quota, nowMs);
-      if (units < amount || drop.length >= MAX_DROPPABLE_SLICES) {
-        ({ item } = await visit.followUp().write(this, adjustment(quota, nowMs, slice, units - amount, drop)));
-      }
-      return { units, slice, item };
-    }
-    throw new LimiterError('STORE_BUSY', 'other instances kept changing one key.');
+    const first = roomIn(known, quota, nowMs) < least ? await this.look() : known;
+    const { item, units } = await visit.claim(counter, first, (seen, receipt, mayHoldSpare) => {
+      const fitting = Math.min(mayHoldSpare ? most : least, roomIn(seen, quota, nowMs));
+      return fitting < least ? undefined : spending(seen, quota, nowMs, fitting, receipt);
+    });
+    if (units === 0 || roomIn(item, quota, nowMs) >= 0) return { units, slice, item };
+    const afterwards = await this.withdraw();
+    return units > least ? this.spend(least) : { units: 0, slice, item: afterwards };
   }
 
-  /** The item as it stands. Memory will do only if it shows no room, so that nobody can have spent anything since. */
-  async look(): Promise<Item> {
-    const recent = this.visit.recent(this);
-    return recent && roomIn(recent, this.quota, this.now()) <= 0 ? recent : this.visit.read(this);
+  /** Takes back this request's spend. Returns the item afterwards. */
+  async withdraw(): Promise<Item> {
+    const item = await this.visit.withdraw(this.counter);
+    await this.tidy(item, oldReceiptsWithoutUnits(item));
+    return item;
   }
 
+  /** Gives back units that an earlier request spent in `slice`. */
   async giveBack(slice: number, units: number): Promise<void> {
-    const { quota, visit, now } = this;
-    const stillCounts = slice + quota.windowMs > now();
-    if (stillCounts) await visit.followUp().write(this, adjustment(quota, now(), slice, -units));
+    const { counter, quota, visit, now } = this;
+    const stillCounts = inView({ counts: { [slice]: units } }, quota, now()).length > 0;
+    if (!stillCounts) return;
+    await visit.followUp().refund(counter, ({ counts }) => ((counts?.[slice] ?? 0) >= units ? { [slice]: units } : {}));
   }
 
   /** Adds `units` whatever the limit or, if they are negative, takes off the newest. Returns the item afterwards. */
   async adjust(units: number): Promise<Item> {
-    const { quota, visit, now } = this;
-    let item = units > 0 && visit.known(this).counts ? visit.known(this) : await visit.read(this);
-    if (units > 0) return (await visit.write(this, overdraft(item, quota, now(), units))).item;
-    for (let left = -units, racesLost = 0; left > 0 && racesLost < MAX_ROUNDS; ) {
-      const newest = inView(item, quota, now()).at(-1);
-      if (!newest) break;
-      const amount = Math.min(left, newest.units);
-      const result = await visit.write(this, adjustment(quota, now(), newest.name, -amount));
-      item = result.item;
-      if (result.applied) left -= amount;
-      else racesLost += 1;
-    }
+    const { counter, quota, visit } = this;
+    const nowMs = this.now();
+    if (units === 0) return this.read();
+    if (units < 0) return visit.refund(counter, (item) => newestUnits(item, quota, nowMs, -units));
+    // Short slices can crowd an item, and then the charge has to go to a long one.
+    const needsItem = !this.known().counts && hasShortSlices(quota);
+    const known = needsItem ? await this.read() : this.known();
+    const item = await visit.charge(counter, charging(known, quota, nowMs, units, newReceipt()));
+    await this.tidy(item);
     return item;
   }
 
-  /** Stores the units of an outage, except those that have left the window since. */
-  async restore(stored: StoredItem, { counts = {} }: Missed): Promise<void> {
-    const tooOld = expired({ counts }, this.quota, this.now());
-    const changes = Object.entries(counts)
-      .map(([slice, units]) => adjustment(this.quota, this.now(), Number(slice), units))
-      .filter(({ amount, window }) => amount !== 0 && !tooOld.includes(window));
-    await Promise.all(changes.map((change) => stored.write(change)));
+  /** `item` is the reply to this request's own write. */
+  async tidy(item: Item, dropReceipts: readonly string[] = oldReceipts(item)): Promise<void> {
+    const dropSlices = oldSlices(item, this.quota, this.now());
+    if (dropReceipts.length <= MAX_OLD_RECEIPTS && dropReceipts.length + dropSlices.length <= MAX_CLUTTER) return;
+    await this.visit.followUp().write(this.counter, { kind: 'tidy', dropSlices, dropReceipts, dropTickets: [] });
   }
 }

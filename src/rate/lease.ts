@@ -19,8 +19,7 @@ export class Lease {
   }
 
   async spend(counter: QuotaCounter, cost: number): Promise<Spent> {
-    const { quota, visit } = counter;
-    const item = sliceLengthMs(quota) <= UNCHECKED_MS ? visit.known(counter) : visit.recent(counter);
+    const item = sliceLengthMs(counter.quota) <= UNCHECKED_MS ? counter.known() : counter.recent();
     const isChecked = item?.counts !== undefined;
     const spent = isChecked && this.#use(counter, cost);
     if (spent) return spent;
@@ -31,7 +30,7 @@ export class Lease {
   }
 
   /** Takes back the units of a request that did not go ahead. */
-  async refund(counter: QuotaCounter, slice: number, units: number): Promise<void> {
+  async takeBack(counter: QuotaCounter, { slice, units }: Spent): Promise<void> {
     if (slice !== this.#slice) return counter.giveBack(slice, units);
     this.#units += units;
     this.#used -= units;
@@ -45,22 +44,29 @@ export class Lease {
     }
   }
 
+  #start(slice: number): void {
+    this.#slice = slice;
+    this.#units = 0;
+    this.#used = 0;
+  }
+
   #use(counter: QuotaCounter, cost: number): Spent | undefined {
-    const [item, nowMs] = [counter.visit.known(counter), counter.now()];
+    const item = counter.known();
+    const nowMs = counter.now();
     const spare = this.unitsAt(nowMs) - cost;
     // Paid units do not help once the quota is overdrawn, or its limit is lowered.
     if (spare < 0 || spare + roomIn(item, counter.quota, nowMs) < 0) return undefined;
     this.#units -= cost;
     this.#used += cost;
-    return { units: cost, slice: this.#slice, item };
+    return { units: cost, slice: this.#slice, item, wasLeased: true };
   }
 
   async #renew(counter: QuotaCounter, cost: number, isChecked: boolean): Promise<Spent> {
-    const { quota, visit, now } = counter;
+    const { quota, now } = counter;
     if (!isChecked && this.unitsAt(now()) > 0) {
-      const { counts } = await visit.read(counter);
+      const { counts } = await counter.read();
       // The store holds less than this instance paid, so the count was reset, and the lease went with it.
-      if ((counts?.[this.#slice] ?? 0) < this.#used + this.#units) [this.#slice, this.#units] = [0, 0];
+      if ((counts?.[this.#slice] ?? 0) < this.#used + this.#units) this.#start(0);
       const spent = this.#use(counter, cost);
       if (spent) return spent;
     }
@@ -69,7 +75,7 @@ export class Lease {
     const usedLately = now() < this.#slice + sliceLengthMs(quota) ? this.#used : 0;
     const { units, slice, item } = await counter.spend(cost, Math.max(cost, Math.min(quota.lease, usedLately)));
     if (units === 0) return { units, slice, item };
-    if (slice !== this.#slice) [this.#slice, this.#units, this.#used] = [slice, 0, 0];
+    if (slice !== this.#slice) this.#start(slice);
     this.#units += units - cost;
     this.#used += cost;
     return { units: cost, slice, item };

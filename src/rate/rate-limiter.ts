@@ -2,14 +2,14 @@ import { LruMap } from 'toad-cache';
 import { LimiterError } from '../base/errors.js';
 import { warn, warnOfUnknownOptions } from '../base/reporter.js';
 import { patiently } from '../base/timeout.js';
-import { check, fields, isRecord, must, wholeNumber } from '../base/validate.js';
+import { check, fields, isRecord, must, type Schema, wholeNumber } from '../base/validate.js';
 import { type Address, parseAddress } from '../identity/address.js';
 import type { CounterName } from '../identity/keys.js';
-import { type Internals, withInternals } from '../limiter/internals.js';
+import { type Internals, madeBy, withInternals } from '../limiter/internals.js';
 import { type LimiterOptions, limiterFields } from '../limiter/options.js';
 import { setUp } from '../limiter/set-up.js';
 import type { Visit } from '../store/resilient/visit.js';
-import { type Charge, createCharge } from './charge.js';
+import { Charge } from './charge.js';
 import { QuotaCounter } from './counting.js';
 import { Lease } from './lease.js';
 import {
@@ -62,6 +62,8 @@ export interface RateInternals extends Internals {
 /** A key whose address has been read. */
 type ParsedKey = string | { readonly address: Address | undefined };
 
+export const rateLimiterSchema: Schema<RateLimiter> = madeBy('createRateLimiter', 'rate');
+
 const optionsSchema = fields({ ...limiterFields, ...quotaFields });
 const costSchema = must((cost) => Number.isInteger(cost) && Number(cost) >= 0, 'give a whole number of at least 0');
 const unitsSchema = wholeNumber(-MAX_UNITS, MAX_UNITS);
@@ -94,7 +96,8 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
 
   function counterFor(parsed: ParsedKey, plan: number | undefined, visit: Visit): QuotaCounter {
     const { limits } = inForce();
-    return new QuotaCounter(nameOf(parsed, limits), plan ? { ...limits, limit: plan } : limits, visit, now);
+    const quota = plan ? { ...limits, limit: plan } : limits;
+    return new QuotaCounter({ ...nameOf(parsed, limits), quota }, visit, now);
   }
 
   function isExempt(parsed: ParsedKey): boolean {
@@ -108,7 +111,7 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
     checkPlan(plan);
     check(costSchema, cost, 'INVALID_COST', ['cost']);
     const counter = counterFor(parsed, plan, await openVisit());
-    const { id, quota } = counter;
+    const { id, quota } = counter.counter;
     if (cost > quota.limit && quota.mode === 'enforce') {
       const problem = `cost is ${cost}, which can never fit the limit of ${quota.limit}`;
       throw new LimiterError('COST_EXCEEDS_LIMIT', `${problem}; split the request or raise the limit.`);
@@ -119,13 +122,13 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
     const isCounted = !denial && !isExempt(parsed);
     // A request that spends nothing must not push a paid lease out of memory.
     if (lease && isCounted && cost > 0) leases.set(id, lease);
-    return createCharge({ limiter: name, counter, lease, cost, denial, isCounted }, report);
+    return new Charge({ limiter: name, counter, lease, cost, denial, isCounted }, report);
   }
 
   async function take(key: RateKey, options?: TakeOptions): Promise<RateDecision> {
     const charge = await prepare(key, options);
     const decision = await charge.apply();
-    charge.close?.();
+    await charge.close(decision);
     return decision;
   }
 
@@ -134,10 +137,9 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
     const parsed = parseKey(key);
     checkPlan(options.limit);
     check(unitsSchema, units, 'INVALID_COST', ['units']);
-    const opened = await openVisit();
-    // A follow-up never throws, so a busy key too is answered from memory.
-    const counter = counterFor(parsed, options.limit, checked.onStoreError === 'deny' ? opened : opened.followUp());
-    const { id, quota, visit } = counter;
+    const visit = (await openVisit()).withoutRefusals();
+    const counter = counterFor(parsed, options.limit, visit);
+    const { id, quota } = counter.counter;
     if (units !== 0) await leases.get(id)?.handBack(counter);
     const item = await counter.adjust(units);
     const enforced = quota.mode === 'enforce' && !visit.isWaived && !isExempt(parsed);
@@ -147,14 +149,16 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
   async function reset(key: RateKey): Promise<void> {
     const parsed = parseKey(key);
     await parts.loadPatiently();
-    const { id, key: itemKey } = nameOf(parsed, inForce().limits);
+    const { id, key: locate } = nameOf(parsed, inForce().limits);
+    const itemKey = locate();
     if (itemKey) await patiently((signal) => checked.store.remove(itemKey, signal));
     parts.forget(id);
     leases.delete(id);
   }
 
-  const internals: RateInternals = { report, prepare, quota: toQuota(checked) };
-  return { name, take: withInternals(take, internals), peek: (key, options) => adjust(key, 0, options), adjust, reset };
+  const internals: RateInternals = { kind: 'rate', report, prepare, quota: toQuota(checked) };
+  const limiter: RateLimiter = { name, take, peek: (key, options) => adjust(key, 0, options), adjust, reset };
+  return withInternals(limiter, internals);
 }
 
 function parseKey(key: unknown): ParsedKey {

@@ -1,13 +1,11 @@
 // The sliding window, as pure functions of an item and the time. An item counts units in slices of time, each
 // named by its end in epoch milliseconds. Units stay in view until their slice's end plus the window.
 // A calendar period is one slice, which leaves the view when it ends.
-import { type Adjust, type Item, type Spend, secondAfter } from '../store/contract.js';
+import type { Item } from '../store/contract.js';
+import { MAX_DROPS } from '../store/receipts.js';
 import type { Quota } from './quota.js';
 
-const SLICES_IN_WINDOW = 20;
-
-/** How long after a slice ends a write may still be on its way to it. */
-const LATE_WRITE_MS = 5000;
+export const SLICES_IN_WINDOW = 20;
 
 /** Names below this are the window numbers of format version 1, not times. */
 const EARLIEST_MS = 1e11;
@@ -19,11 +17,12 @@ export interface Slice {
 }
 
 /** A small limit fills few slices, so it can afford short ones, which make its waits exact to the second. */
-export function sliceLengthMs({ limit, windowMs, period }: Quota): number {
+export function sliceLengthMs(quota: Quota): number {
+  const { windowMs, period } = quota;
   if (period) return windowMs;
-  // At least 2 ms, because `spend` has conditions on the names next to its own.
+  // At least 2 ms, because an instance on format version 2 has conditions on the names next to a slice's own.
   const twentieth = Math.max(2, Math.floor(windowMs / SLICES_IN_WINDOW));
-  return limit <= SLICES_IN_WINDOW ? Math.min(1000, twentieth) : twentieth;
+  return hasShortSlices(quota) ? Math.min(1000, twentieth) : twentieth;
 }
 
 export function longestWaitMs(quota: Quota): number {
@@ -45,7 +44,7 @@ export function currentSlice(quota: Quota, nowMs: number): number {
   return (Math.floor(nowMs / lengthMs) + 1) * lengthMs;
 }
 
-function slicesOf({ counts = {} }: Item, { windowMs, period }: Quota, nowMs: number): Slice[] {
+export function slicesOf({ counts = {} }: Item, { windowMs, period }: Quota, nowMs: number): Slice[] {
   return Object.entries(counts).map(([key, units]) => {
     const name = Number(key);
     const endMs = name < EARLIEST_MS && nowMs >= EARLIEST_MS ? (name + 1) * windowMs : name;
@@ -81,54 +80,19 @@ export function waitMs(slices: readonly Slice[], quota: Quota, nowMs: number, mi
   return quota.period ? currentSlice(quota, nowMs) - nowMs : quota.windowMs;
 }
 
-// A request that began a moment earlier, or on a slower clock, may still need a slice that has just left the view.
-function leftTheViewBeforeMs(quota: Quota, nowMs: number): number {
-  return nowMs - Math.min(sliceLengthMs(quota), LATE_WRITE_MS);
+/** Up to `wanted` of the units in view, newest first, by slice. */
+export function newestUnits(item: Item, quota: Quota, nowMs: number, wanted: number): Record<number, number> {
+  const found: Record<number, number> = {};
+  let missing = wanted;
+  for (const { name, units } of inView(item, quota, nowMs).reverse().slice(0, MAX_DROPS)) {
+    if (missing === 0) break;
+    found[name] = Math.min(missing, units);
+    missing -= found[name];
+  }
+  return found;
 }
 
-export function expired(item: Item, quota: Quota, nowMs: number): number[] {
-  const beforeMs = leftTheViewBeforeMs(quota, nowMs);
-  return slicesOf(item, quota, nowMs).flatMap(({ name, leavesAtMs }) => (leavesAtMs <= beforeMs ? name : []));
-}
-
-/** Slices that can go: expired, or emptied by refunds. `item` must be fresh, or an empty one may have filled. */
-export function droppable(item: Item, quota: Quota, nowMs: number): number[] {
-  const emptied = slicesOf(item, quota, nowMs).filter(
-    ({ units, leavesAtMs }) => units === 0 && !quota.period && leavesAtMs - quota.windowMs + LATE_WRITE_MS <= nowMs,
-  );
-  return [...new Set([...expired(item, quota, nowMs), ...emptied.map(({ name }) => name)])];
-}
-
-/** Two windows, so that no write, whatever its slice or its clock, makes the item expire while units are in view. */
-function expiry({ windowMs }: Quota, nowMs: number): number {
-  return secondAfter(nowMs + 2 * windowMs + LATE_WRITE_MS);
-}
-
-/** DynamoDB conditions have no arithmetic, so the bound on the current slice is computed here, from `known`. */
-export function spending(known: Item, quota: Quota, nowMs: number, amount: number): Spend {
-  const slice = currentSlice(quota, nowMs);
-  const current = (known.counts?.[slice] ?? 0) + roomIn(known, quota, nowMs) - amount;
-  // A cold instance has not seen the item, so it also drops the slices that are due to have expired last.
-  const firstKept = currentSlice(quota, leftTheViewBeforeMs(quota, nowMs) - quota.windowMs);
-  const due = (quota.period ? [] : [1, 2, 3, 4])
-    .map((back) => firstKept - back * sliceLengthMs(quota))
-    .filter((name) => name > 0);
-  return {
-    ...adjustment(quota, nowMs, slice, amount, [...new Set([...expired(known, quota, nowMs), ...due])]),
-    kind: 'spend',
-    bounds: [{ previous: quota.limit, current }],
-    nowSeconds: secondAfter(nowMs),
-  };
-}
-
-export function adjustment(quota: Quota, nowMs: number, slice: number, amount: number, drop: number[] = []): Adjust {
-  return { kind: 'adjust', window: slice, amount, dropWindows: drop, expiresAtSeconds: expiry(quota, nowMs) };
-}
-
-/** The write for a cost that was known only afterwards. It may overdraw. */
-export function overdraft(known: Item, quota: Quota, nowMs: number, amount: number): Adjust {
-  // No limit bounds how many of these there are, so past a point they share the long slices.
-  const isCrowded = inView(known, quota, nowMs).length >= SLICES_IN_WINDOW;
-  const slice = currentSlice(isCrowded ? { ...quota, limit: SLICES_IN_WINDOW + 1 } : quota, nowMs);
-  return adjustment(quota, nowMs, slice, amount, expired(known, quota, nowMs));
+/** Whether the quota's slices are shorter than a twentieth of its window. */
+export function hasShortSlices({ limit, period }: Quota): boolean {
+  return !period && limit <= SLICES_IN_WINDOW;
 }

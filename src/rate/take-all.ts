@@ -1,14 +1,18 @@
 import { longest, type Refusal } from '../base/refusal.js';
+import { check } from '../base/validate.js';
 import { internalsOf } from '../limiter/internals.js';
 import type { Charge } from './charge.js';
-import type { RateInternals, RateKey, RateLimiter, TakeOptions } from './rate-limiter.js';
+import {
+  type RateInternals,
+  type RateKey,
+  type RateLimiter,
+  rateLimiterSchema,
+  type TakeOptions,
+} from './rate-limiter.js';
 import type { QuotaStatus, RateDecision } from './status.js';
 
-/** What is needed of a limiter in order to take from it. Without `adjust`, a stub or wrapper is never refunded. */
-export type Takeable = Pick<RateLimiter, 'name' | 'take'> & Partial<Pick<RateLimiter, 'adjust'>>;
-
 export interface Take extends TakeOptions {
-  readonly limiter: Takeable;
+  readonly limiter: RateLimiter;
   readonly key: RateKey;
 }
 
@@ -31,40 +35,34 @@ export type JointDecision = ({ readonly allowed: true } | Refusal) & {
  * ]);
  */
 export async function takeAll(takes: readonly Take[]): Promise<JointDecision> {
-  const charges = await Promise.all(takes.map(chargeFor));
-  const decisions = new Map<Charge, RateDecision | undefined>();
-  const refundAll = (): Promise<unknown> => Promise.all(charges.map((charge) => charge.refund()));
+  const parts = await Promise.all(takes.map(prepare));
   let refused: Refusal | undefined;
-  for (const charge of charges.toSorted((a, b) => a.order() - b.order())) {
+  for (const part of parts.toSorted((a, b) => a.charge.order() - b.charge.order())) {
     // After a refusal the rest are only asked for their waits.
-    const decision = await (refused ? charge.preview?.() : charge.apply())?.catch(async (error: unknown) => {
-      await refundAll();
-      throw error;
-    });
-    decisions.set(charge, decision);
-    if (decision && !decision.allowed) refused = longest([refused, decision]);
+    part.decision = await (refused ? part.charge.preview() : part.charge.apply());
+    if (!part.decision.allowed) refused = longest([refused, part.decision]);
   }
-  if (refused) await refundAll();
+  if (refused) await Promise.all(parts.map(({ charge }) => charge.withdraw()));
 
-  const quotas = charges.flatMap((charge, index) => {
-    const decision = decisions.get(charge);
-    if (!decision || (refused && decision.allowed)) return [];
-    charge.close?.();
-    return decision.enforced ? { name: takes[index]?.limiter.name ?? '', ...decision } : [];
-  });
+  const isAllowed = !refused;
+  const deciding = parts.flatMap(({ name, charge, decision }) =>
+    decision?.allowed === isAllowed ? { name, charge, decision } : [],
+  );
+  await Promise.all(deciding.map(({ charge, decision }) => charge.close(decision)));
+  const quotas = deciding.flatMap(({ name, decision }) => (decision.enforced ? { name, ...decision } : []));
   if (!refused) return { allowed: true, quotas };
   const { reason, rule, retryAfterSeconds } = refused;
   return { allowed: false, reason, rule, retryAfterSeconds, quotas };
 }
 
-async function chargeFor({ limiter, key, ...options }: Take): Promise<Charge> {
-  const ours = internalsOf<RateInternals>(limiter.take);
-  if (ours) return ours.prepare(key, options);
-  let decision: RateDecision | undefined;
-  return {
-    // Last, because its refund is the least exact.
-    order: () => Number.MAX_SAFE_INTEGER,
-    apply: async () => (decision = await limiter.take(key, options)),
-    refund: async () => decision?.allowed && limiter.adjust?.(key, -(options.cost ?? 1)),
-  };
+/** One limiter's part in the joint decision. */
+interface Part {
+  readonly name: string;
+  readonly charge: Charge;
+  decision?: RateDecision;
+}
+
+async function prepare({ limiter, key, ...options }: Take): Promise<Part> {
+  check(rateLimiterSchema, limiter, 'INVALID_OPTIONS', ['limiter']);
+  return { name: limiter.name, charge: await internalsOf<RateInternals>(limiter).prepare(key, options) };
 }

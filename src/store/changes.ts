@@ -1,4 +1,6 @@
-import type { Adjust, Change, Item, Release, Spend } from './contract.js';
+import { without } from '../base/lists.js';
+import type { Change, Item, Lock, Refund, Release, Reserve, Restart, Spend, Tidy, Withdraw } from './contract.js';
+import { hasReceipt, unitsOf } from './receipts.js';
 
 /**
  * What each change means: the item after it, or `undefined` if its condition fails. A store of your own needs
@@ -13,74 +15,147 @@ import type { Adjust, Change, Item, Release, Spend } from './contract.js';
  * });
  */
 export function applyChange(item: Item, change: Change): Item | undefined {
-  const { tokens = [], lockedUntilMs, strikes } = item;
+  const isRepeat = 'receipt' in change && change.kind !== 'withdraw' && hasReceipt(item, change.receipt);
+  const after = isRepeat ? undefined : apply(item, change);
+  if (!after || !('dropReceipts' in change)) return after;
+  return { ...after, receipts: omit(after.receipts, change.dropReceipts) };
+}
+
+function apply(item: Item, change: Change): Item | undefined {
   switch (change.kind) {
-    case 'reserve': {
-      const { token, expiresAtSeconds } = change;
-      if (tokens.includes(token)) return { tokens, lockedUntilMs, strikes, expiresAtSeconds };
-      const hasExpiredStrikes = strikes !== undefined && (item.expiresAtSeconds ?? 0) <= change.nowSeconds;
-      if (tokens.length >= change.capacity || lockedUntilMs !== undefined || hasExpiredStrikes) return undefined;
-      return { tokens: tokens.concat(token), lockedUntilMs, strikes, expiresAtSeconds };
-    }
-    case 'lock': {
-      const hasOtherLock = (lockedUntilMs ?? change.lockedUntilMs) !== change.lockedUntilMs;
-      if (!areSameTokens(tokens, change.tokens) || hasOtherLock) return undefined;
-      return { tokens, lockedUntilMs: change.lockedUntilMs, strikes, expiresAtSeconds: change.expiresAtSeconds };
-    }
+    case 'reserve':
+      return reserve(item, change);
+    case 'restart':
+      return restart(item, change);
+    case 'lock':
+      return lock(item, change);
     case 'release':
-      if (!tokens.includes(change.token)) return undefined;
-      return {
-        tokens: nonEmpty(without(tokens, change.tokens)),
-        lockedUntilMs: undefined,
-        strikes: change.forgetStrikes ? undefined : strikes,
-        expiresAtSeconds: item.expiresAtSeconds,
-      };
-    case 'replace':
-      return haveSameFailures(item, change.expected) ? change.item : undefined;
-    case 'spend': {
-      const count = (offset: number): number => item.counts?.[change.window + offset] ?? 0;
-      const fits = change.bounds.some(({ previous, current }) => count(-1) <= previous && count(0) <= current);
-      return fits && item.counts?.[change.window + 1] === undefined ? addToWindow(item, change) : undefined;
+      return release(item, change);
+    case 'spend':
+      return spend(item, change);
+    case 'refund':
+      return refund(item, change);
+    case 'withdraw':
+      return withdraw(item, change);
+    case 'tidy':
+      return tidy(item, change);
+    case 'revoke': {
+      const { atMs, previousMs, expiresAtSeconds } = change;
+      if ((item.revokedAtMs ?? 0) >= atMs) return undefined;
+      // An instance that is still on format version 2 looks for the time among the counts' names.
+      const counts = omit({ ...item.counts, [atMs]: 1 }, [previousMs]);
+      return { revokedAtMs: atMs, counts, expiresAtSeconds };
     }
-    case 'adjust':
-      return (item.counts?.[change.window] ?? 0) + change.amount >= 0 ? addToWindow(item, change) : undefined;
     case 'publish':
       if ((item.version ?? 0) !== change.version - 1) return undefined;
       return { policy: change.policy, version: change.version };
+    case 'recordVersion':
+      if ((item.version ?? 0) >= change.version) return undefined;
+      return { policy: change.policy ?? item.policy, version: change.version };
   }
 }
 
-function addToWindow(item: Item, { window, amount, dropWindows, expiresAtSeconds }: Spend | Adjust): Item {
-  const counts = { ...item.counts, [window]: (item.counts?.[window] ?? 0) + amount };
-  for (const old of dropWindows) delete counts[old];
-  return { counts, expiresAtSeconds };
+/** Whether a `reserve` finds room, no lock and no expired strike. */
+export function hasRoom(item: Item, { capacity, nowSeconds }: Pick<Reserve, 'capacity' | 'nowSeconds'>): boolean {
+  const hasExpiredStrikes = item.strikes !== undefined && (item.expiresAtSeconds ?? 0) <= nowSeconds;
+  return ticketsIn(item).length < capacity && item.lockedUntilMs === undefined && !hasExpiredStrikes;
 }
 
-export function haveSameFailures(a: Item, b: Item): boolean {
-  return a.lockedUntilMs === b.lockedUntilMs && a.strikes === b.strikes && areSameTokens(a.tokens, b.tokens);
+export function ticketsIn({ tokens = [] }: Item): readonly string[] {
+  return tokens;
 }
 
-function areSameTokens(a: readonly string[] = [], b: readonly string[] = []): boolean {
-  return a.length === b.length && without(a, b).length === 0;
+function reserve(item: Item, change: Reserve): Item | undefined {
+  return hasRoom(item, change) ? addTicket(item, ticketsIn(item), change) : undefined;
 }
 
-export function without(tokens: readonly string[] = [], unwanted: readonly string[] = []): string[] {
-  if (unwanted.length < 8) return tokens.filter((token) => !unwanted.includes(token));
-  const skip = new Set(unwanted);
-  return tokens.filter((token) => !skip.has(token));
+function restart(item: Item, change: Restart): Item | undefined {
+  const { expected, kept, strikes } = change;
+  if (item.lockedUntilMs !== expected.lockedUntilMs || item.strikes !== expected.strikes) return undefined;
+  if (!hasExactly(item, ticketsIn(expected))) return undefined;
+  return addTicket({ ...unlocked(item), strikes }, kept, change);
 }
 
-/** DynamoDB has no empty sets, so no item has an empty list of tokens. */
-export function nonEmpty(tokens: readonly string[]): readonly string[] | undefined {
-  return tokens.length > 0 ? tokens : undefined;
+function addTicket(item: Item, others: readonly string[], change: Reserve | Restart): Item {
+  const { ticket, client = item.client, expiresAtSeconds } = change;
+  const tokens = [...without(others, [ticket]), ticket];
+  return withReceipt({ ...item, tokens, client, expiresAtSeconds }, change.receipt);
 }
 
-/** Removes `tokens` if `token` is still there. */
-export function releasing(token: string, tokens: readonly string[] = [token], forgetStrikes: boolean = false): Release {
-  return { kind: 'release', token, tokens, forgetStrikes };
+function lock(item: Item, { tickets, lockedUntilMs, expiresAtSeconds }: Lock): Item | undefined {
+  const hasOtherLock = item.lockedUntilMs !== undefined && item.lockedUntilMs !== lockedUntilMs;
+  if (hasOtherLock || !hasExactly(item, tickets)) return undefined;
+  return { ...item, lockedUntilMs, lockedTickets: tickets.length, expiresAtSeconds };
 }
 
-export function tokensAddedBy(change: Change): readonly string[] {
-  if (change.kind === 'reserve') return [change.token];
-  return change.kind === 'replace' ? without(change.item.tokens, change.expected.tokens) : [];
+function release(item: Item, { ticket, tickets, forgetStrikes }: Release): Item | undefined {
+  if (!ticketsIn(item).includes(ticket)) return undefined;
+  return { ...unlocked(withoutTickets(item, tickets)), strikes: forgetStrikes ? undefined : item.strikes };
+}
+
+function spend(item: Item, change: Spend): Item | undefined {
+  const { slice, units, ifAtMost = Number.POSITIVE_INFINITY, expiresAtSeconds } = change;
+  const before = item.counts?.[slice];
+  if (before !== undefined && before > ifAtMost) return undefined;
+  const counts = omit({ ...item.counts, [slice]: (before ?? 0) + units }, change.dropSlices);
+  return withReceipt({ ...item, counts, expiresAtSeconds }, change.receipt, units);
+}
+
+function refund(item: Item, change: Refund): Item | undefined {
+  if ((item.writes ?? 0) > change.untilWrites) return undefined;
+  const counts: Record<string, number> = { ...item.counts };
+  for (const [slice, units] of Object.entries(change.units)) {
+    const left = (counts[slice] ?? 0) - units;
+    if (left < 0) return undefined;
+    counts[slice] = left;
+  }
+  return withReceipt({ ...item, counts }, change.receipt);
+}
+
+function withdraw(item: Item, { receipt, from, expiresAtSeconds }: Withdraw): Item | undefined {
+  const expiring = { ...item, expiresAtSeconds: item.expiresAtSeconds ?? expiresAtSeconds };
+  if ('tickets' in from) return withReceipt(withoutTickets(expiring, from.tickets), receipt);
+  const before = item.counts?.[from.slice];
+  const units = unitsOf(item, receipt) ?? 0;
+  // A refund has taken these units already.
+  if (before !== undefined && before < units) return undefined;
+  return withReceipt({ ...expiring, counts: { ...item.counts, [from.slice]: (before ?? 0) - units } }, receipt, 0);
+}
+
+function tidy(item: Item, { dropTickets, dropSlices }: Tidy): Item | undefined {
+  if (item.expiresAtSeconds === undefined) return undefined;
+  return { ...withoutTickets(item, dropTickets), counts: omit(item.counts, dropSlices) };
+}
+
+function withReceipt(item: Item, receipt: string, units?: number): Item {
+  const writes = (item.writes ?? 0) + 1;
+  return {
+    ...item,
+    writes,
+    receipts: { ...item.receipts, [receipt]: units === undefined ? [writes] : [writes, units] },
+  };
+}
+
+function withoutTickets(item: Item, tickets: readonly string[]): Item {
+  const left = without(ticketsIn(item), tickets);
+  // DynamoDB has no empty sets.
+  return { ...item, tokens: left.length > 0 ? left : undefined };
+}
+
+function unlocked(item: Item): Item {
+  return { ...item, lockedUntilMs: undefined, lockedTickets: undefined };
+}
+
+function hasExactly(item: Item, tickets: readonly string[]): boolean {
+  return ticketsIn(item).length === tickets.length && without(ticketsIn(item), tickets).length === 0;
+}
+
+/** Returns undefined if nothing is left. */
+function omit<T>(
+  record: Readonly<Record<string, T>> | undefined,
+  names: readonly (string | number)[],
+): Record<string, T> | undefined {
+  const unwanted = new Set(names.map(String));
+  const kept = Object.entries(record ?? {}).filter(([name]) => !unwanted.has(name));
+  return kept.length > 0 ? Object.fromEntries(kept) : undefined;
 }

@@ -1,7 +1,19 @@
 // The contract of a Store, as checks that any test runner can call.
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
-import type { Adjust, Change, Item, ItemKey, Lock, Release, Replace, Reserve, Spend, Store } from './contract.js';
+import type {
+  Change,
+  Item,
+  ItemKey,
+  Lock,
+  Refund,
+  Release,
+  Reserve,
+  Restart,
+  Spend,
+  Store,
+  Withdraw,
+} from './contract.js';
 
 export interface StoreCheck {
   readonly name: string;
@@ -22,56 +34,83 @@ const EXPIRY = 4_102_444_800;
 const SLICE = 1_700_000_003_000;
 const expiring = { expiresAtSeconds: EXPIRY };
 
-function reserve(token: string, more: Partial<Reserve> = {}): Reserve {
-  return { kind: 'reserve', token, capacity: 2, nowSeconds: 10, ...expiring, ...more };
+const dropReceipts: string[] = [];
+
+/** Receipts have seven characters. */
+function receiptFor(name: string): string {
+  return name.padEnd(7, '-');
 }
 
-function lock(tokens: string, lockedUntilMs: number = 50): Lock {
-  return { kind: 'lock', tokens: [...tokens], lockedUntilMs, ...expiring };
+function reserve(ticket: string, more: Partial<Reserve> = {}): Reserve {
+  const receipt = receiptFor(ticket);
+  return { kind: 'reserve', ticket, receipt, dropReceipts, capacity: 2, nowSeconds: 10, ...expiring, ...more };
 }
 
-function release(token: string, tokens: string = token, forgetStrikes: boolean = false): Release {
-  return { kind: 'release', token, tokens: [...tokens], forgetStrikes };
+function restart(ticket: string, expected: Item, strikes?: number): Restart {
+  return {
+    kind: 'restart',
+    ticket,
+    receipt: receiptFor(ticket),
+    dropReceipts,
+    expected,
+    kept: [],
+    strikes,
+    ...expiring,
+  };
 }
 
-function replace(expected: Item, item: Item): Replace {
-  return { kind: 'replace', expected, item: { ...expiring, ...item } };
+function lock(tickets: string, lockedUntilMs: number = 50): Lock {
+  return { kind: 'lock', tickets: [...tickets], lockedUntilMs, ...expiring };
 }
 
-function adjust(window: number, amount: number, dropWindows: number[] = []): Adjust {
-  return { kind: 'adjust', window, amount, dropWindows, ...expiring };
+function release(ticket: string, tickets: string = ticket, forgetStrikes: boolean = false): Release {
+  return { kind: 'release', ticket, tickets: [...tickets], forgetStrikes, dropReceipts };
 }
 
-function spend(window: number, bounds: [number, number][], dropWindows: number[] = []): Spend {
-  const pairs = bounds.map(([previous, current]) => ({ previous, current }));
-  return { ...adjust(window, 1, dropWindows), kind: 'spend', bounds: pairs, nowSeconds: 10 };
+function spend(name: string, units: number, more: Partial<Spend> = {}): Spend {
+  const receipt = receiptFor(name);
+  return {
+    kind: 'spend',
+    slice: SLICE,
+    units,
+    receipt,
+    dropReceipts,
+    dropSlices: [],
+    nowSeconds: 10,
+    ...expiring,
+    ...more,
+  };
 }
 
-/** Tokens have no order, and a field that is `undefined` is the same as none. */
-function assertSameItem(actual: Item | undefined, expected: Item): void {
-  assert.deepEqual(JSON.parse(JSON.stringify({ ...actual, tokens: actual?.tokens?.toSorted() })), expected);
+function refund(name: string, units: number, untilWrites: number = 99): Refund {
+  return { kind: 'refund', units: { [SLICE]: units }, untilWrites, receipt: receiptFor(name), dropReceipts };
+}
+
+function withdraw(name: string, from: Withdraw['from']): Withdraw {
+  return { kind: 'withdraw', receipt: receiptFor(name), from, dropReceipts, ...expiring };
+}
+
+/** Compares the fields of `expected`. Tickets have no order, and a field that is `undefined` is the same as none. */
+function assertHas(actual: Item | undefined, expected: Item): void {
+  const plain = JSON.parse(JSON.stringify({ ...actual, tokens: actual?.tokens?.toSorted() }));
+  assert.deepEqual(Object.fromEntries(Object.keys(expected).map((field) => [field, plain[field]])), expected);
 }
 
 const CHECKS: Readonly<Record<string, (subject: Subject) => Promise<void>>> = {
-  'reads an absent item as empty': ({ expectItem }) => expectItem({}),
-
-  async 'reserves up to the capacity, and answers a refusal with the item as it stands'({ store, key, expectApplied }) {
-    await expectApplied([true, true], reserve('a'), reserve('b'));
-    const refused = await store.write(key, reserve('c', { expiresAtSeconds: EXPIRY + 1 }));
-    assert.equal(refused.applied, false);
-    assertSameItem(refused.item, { tokens: ['a', 'b'], ...expiring });
+  async 'reads an absent item as empty'({ store, key }) {
+    assert.equal(JSON.stringify(await store.read(key)), '{}');
   },
 
-  async 'takes a resent reservation or lock once'({ expectApplied, expectItem }) {
-    await expectApplied(
-      [true, true, true, true, true],
-      reserve('a'),
-      reserve('b'),
-      reserve('b'),
-      lock('ab'),
-      lock('ab'),
-    );
-    await expectItem({ tokens: ['a', 'b'], lockedUntilMs: 50, ...expiring });
+  async 'reserves up to the capacity, and answers a refusal with the item as it stands'({ store, key, expectApplied }) {
+    await expectApplied([true, true], reserve('a'), reserve('b', { client: 'hash' }));
+    const refused = await store.write(key, reserve('c', { expiresAtSeconds: EXPIRY + 1 }));
+    assert.equal(refused.applied, false);
+    assertHas(refused.item, { tokens: ['a', 'b'], client: 'hash', ...expiring });
+  },
+
+  async 'takes a resent reservation once, even after its release'({ expectApplied, expectItem }) {
+    await expectApplied([true, false, true, false], reserve('a'), reserve('a'), release('a'), reserve('a'));
+    await expectItem({ tokens: undefined });
   },
 
   async 'is atomic under parallel reservations'({ store, key }) {
@@ -79,50 +118,83 @@ const CHECKS: Readonly<Record<string, (subject: Subject) => Promise<void>>> = {
     assert.equal((await Promise.all(writes)).filter(({ applied }) => applied).length, 5);
   },
 
-  async 'locks only the set that was seen, and only once'({ expectApplied }) {
+  async 'locks only the tickets that were seen, and only once'({ expectApplied, expectItem }) {
     await expectApplied([true, false, true, false], reserve('a'), lock('ab'), reserve('b'), lock('ac'));
-    await expectApplied([true, false, false], lock('ba'), lock('ab', 60), reserve('c', { capacity: 9 }));
+    await expectApplied(
+      [true, true, false, false],
+      lock('ba'),
+      lock('ab'),
+      lock('ab', 60),
+      reserve('c', { capacity: 9 }),
+    );
+    await expectItem({ lockedUntilMs: 50, lockedTickets: 2 });
   },
 
-  async 'releases tokens together with their lock'({ expectApplied, expectItem }) {
+  async 'releases tickets together with their lock'({ expectApplied, expectItem }) {
     await expectApplied([true, true, true, false], reserve('a'), reserve('b'), lock('ab'), release('c', 'abc'));
     await expectApplied([true], release('a'));
-    await expectItem({ tokens: ['b'], ...expiring });
+    await expectItem({ tokens: ['b'], lockedUntilMs: undefined });
   },
 
-  async 'never creates an item for a refund'({ store, key, expectApplied }) {
-    await expectApplied([false, false], release('a'), adjust(7, -1));
+  async 'withdraws a ticket before or after it arrives'({ expectApplied, expectItem }) {
+    await expectApplied([true, false], withdraw('a', { tickets: ['a'] }), reserve('a'));
+    await expectApplied([true, true, true], reserve('b'), reserve('c'), withdraw('b', { tickets: ['b'] }));
+    await expectItem({ tokens: ['c'], ...expiring });
+  },
+
+  async 'never creates an item for a release or a refund'({ store, key, expectApplied }) {
+    await expectApplied([false, false], release('a'), refund('a', 1));
     assert.deepEqual((await store.list(key.partition)).items, []);
   },
 
-  async 'replaces only what was expected, and keeps strikes until told to forget them'({ expectApplied, expectItem }) {
-    const next = { tokens: ['z'], strikes: 1 };
-    await expectApplied([true, true, false], reserve('a'), reserve('b'), replace({ tokens: ['a'] }, next));
-    await expectApplied([true, true, true], replace({ tokens: ['b', 'a'] }, next), reserve('y'), release('z'));
-    await expectItem({ tokens: ['y'], strikes: 1, ...expiring });
+  async 'restarts only what was expected, and keeps strikes until told to forget them'({ expectApplied, expectItem }) {
+    await expectApplied([true, true, false], reserve('a'), reserve('b'), restart('z', { tokens: ['a'] }, 1));
+    await expectApplied([true, true, true], restart('z', { tokens: ['b', 'a'] }, 1), reserve('y'), release('z'));
+    await expectItem({ tokens: ['y'], strikes: 1 });
     await expectApplied([true], release('y', 'y', true));
-    await expectItem(expiring);
+    await expectItem({ tokens: undefined, strikes: undefined });
   },
 
   async 'does not revive expired strikes by a reservation'({ expectApplied }) {
     const at = (nowSeconds: number): Reserve => reserve('a', { nowSeconds });
-    await expectApplied([true, false, true], replace({}, { strikes: 2 }), at(EXPIRY), at(EXPIRY - 1));
+    await expectApplied([true, false, true], restart('z', {}, 2), at(EXPIRY), at(EXPIRY - 1));
   },
 
-  async 'spends within any one of the bounds, and never before a later window'({ expectApplied, expectItem }) {
-    const twice = spend(7, [
-      [4, 9],
-      [5, 1],
-    ]);
-    await expectApplied([true, false, true, true, false], adjust(6, 5), spend(7, [[4, 9]]), twice, twice, twice);
-    await expectApplied([false, true], spend(6, [[99, 99]]), spend(8, [[9, 9]], [6]));
-    await expectItem({ counts: { 7: 2, 8: 1 }, ...expiring });
+  async 'spends once, and only within the bound'({ expectApplied, expectItem }) {
+    await expectApplied([true, false], spend('a', 5, { ifAtMost: 0 }), spend('a', 5));
+    await expectApplied([false, true], spend('b', 1, { ifAtMost: 4 }), spend('b', 1, { ifAtMost: 5 }));
+    await expectItem({ counts: { [SLICE]: 6 }, receipts: { 'a------': [1, 5], 'b------': [2, 1] }, writes: 2 });
   },
 
-  async 'keeps counts under names as large as a time, and never below zero'({ expectApplied, expectItem }) {
-    await expectApplied([true, true, false], adjust(7, 1), spend(SLICE, [[0, 0]]), adjust(SLICE, -2));
-    await expectApplied([true], adjust(SLICE, -1, [7, 8]));
-    await expectItem({ counts: { [SLICE]: 0 }, ...expiring });
+  async 'withdraws a spend once, before or after it arrives'({ expectApplied, expectItem }) {
+    const from = { slice: SLICE };
+    await expectApplied([true, false], withdraw('a', from), spend('a', 5));
+    await expectApplied(
+      [true, true, true, true],
+      spend('b', 2),
+      spend('c', 3),
+      withdraw('b', from),
+      withdraw('b', from),
+    );
+    await expectItem({ counts: { [SLICE]: 3 } });
+  },
+
+  async 'refunds once, never below zero, and not after too many writes'({ expectApplied, expectItem }) {
+    await expectApplied([true, false, true, false], spend('a', 5), refund('b', 6), refund('b', 2), refund('b', 2));
+    await expectApplied([false, true], refund('c', 1, 1), refund('c', 1, 2));
+    await expectItem({ counts: { [SLICE]: 2 } });
+  },
+
+  async 'drops the slices and the receipts that a write names'({ expectApplied, expectItem }) {
+    const dropping = { dropSlices: [7, 8], dropReceipts: [receiptFor('a'), receiptFor('z')] };
+    await expectApplied([true, true], spend('a', 1, { slice: 7 }), spend('b', 1, dropping));
+    await expectItem({ counts: { [SLICE]: 1 }, receipts: { 'b------': [2, 1] } });
+  },
+
+  async 'keeps the latest revocation'({ expectApplied, expectItem }) {
+    const revoke = (atMs: number): Change => ({ kind: 'revoke', atMs, previousMs: 0, ...expiring });
+    await expectApplied([true, false, true], revoke(20), revoke(10), revoke(30));
+    await expectItem({ revokedAtMs: 30 });
   },
 
   async 'publishes each version once, and in order'({ expectApplied, expectItem }) {
@@ -140,7 +212,7 @@ const CHECKS: Readonly<Record<string, (subject: Subject) => Promise<void>>> = {
     await store.remove(key);
     const { items } = await store.list(key.partition);
     assert.equal(items.map(({ sort }) => sort).join(), 'other');
-    assertSameItem(items[0]?.item, { tokens: ['a'], ...expiring });
+    assertHas(items[0]?.item, { tokens: ['a'], ...expiring });
   },
 };
 
@@ -163,7 +235,7 @@ export const storeChecks: readonly StoreCheck[] = Object.entries(CHECKS).map(([n
       store,
       key,
       expectApplied,
-      expectItem: async (item) => assertSameItem(await store.read(key), item),
+      expectItem: async (item) => assertHas(await store.read(key), item),
     });
   },
 }));

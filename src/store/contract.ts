@@ -1,75 +1,129 @@
-export interface ItemKey {
-  readonly partition: string;
-  readonly sort: string;
-}
+import type { ItemKey } from '../identity/keys.js';
+
+export type { ItemKey };
+
+/** `serial` is the write's place among the item's writes. `units` is what a spend added, until it is withdrawn. */
+export type Receipt = readonly [serial: number, units?: number];
 
 /** What a store keeps under one key. An absent item reads as `{}`. */
 export interface Item {
-  /** Lockouts: one unique token for each failure or attempt in flight. Never an empty list. */
+  /** Lockouts: one ticket for each failure or attempt in flight. Never an empty list. */
   readonly tokens?: readonly string[];
   readonly lockedUntilMs?: number;
-  /** Lockouts: locks already served, for progressive rules. */
+  /** How many tickets the lock counted. It is void once one of them has been withdrawn. */
+  readonly lockedTickets?: number;
+  /** Locks already served, for progressive rules. */
   readonly strikes?: number;
-  /** Rate limits: the units spent in each slice of time, by the slice's number. */
+  /** The hash of a pair counter's client. Nothing else tells an operator whose counter it is. */
+  readonly client?: string;
+
+  /** Rate limits: the units spent in each slice of time, by the slice's end. */
   readonly counts?: Readonly<Record<number, number>>;
+
+  /** The newest writes, by their ids. A write whose id is here does not apply again. */
+  readonly receipts?: Readonly<Record<string, Receipt>>;
+  /** How many writes have left a receipt. */
+  readonly writes?: number;
+
+  /** When an account's devices were last revoked. */
+  readonly revokedAtMs?: number;
+
   /** The live policy, as JSON. */
   readonly policy?: string;
   readonly version?: number;
+
   /** When the item may be deleted. A store may keep it for any time longer. */
   readonly expiresAtSeconds?: number;
 }
 
-/** Adds a token if there is room, no lock and no expired strike, or if the token is already there. */
-export interface Reserve {
+interface Expiring {
+  readonly expiresAtSeconds: number;
+}
+
+interface Trimming {
+  /** Receipts that are old enough to go. */
+  readonly dropReceipts: readonly string[];
+}
+
+/** A change that leaves a receipt under this id, and applies only if there is none yet. */
+interface Once extends Trimming {
+  readonly receipt: string;
+}
+
+/** Adds a ticket if there is room, no lock and no expired strike. */
+export interface Reserve extends Once, Expiring {
   readonly kind: 'reserve';
-  readonly token: string;
+  readonly ticket: string;
   readonly capacity: number;
+  readonly client?: string;
   readonly nowSeconds: number;
-  readonly expiresAtSeconds: number;
 }
 
-/** Sets the lock's end if the set is still exactly `tokens`, and has no other lock. */
-export interface Lock {
+/** Adds a ticket and drops what no longer counts, if the tickets, the lock and the strikes are still as expected. */
+export interface Restart extends Once, Expiring {
+  readonly kind: 'restart';
+  readonly ticket: string;
+  readonly expected: Pick<Item, 'tokens' | 'lockedUntilMs' | 'strikes'>;
+  /** The tickets that stay. */
+  readonly kept: readonly string[];
+  readonly strikes?: number;
+  readonly client?: string;
+}
+
+/** Sets the lock's end if the tickets are still exactly these, and there is no other lock. */
+export interface Lock extends Expiring {
   readonly kind: 'lock';
-  readonly tokens: readonly string[];
+  readonly tickets: readonly string[];
   readonly lockedUntilMs: number;
-  readonly expiresAtSeconds: number;
 }
 
-/** Removes `tokens`, and the lock that they helped to cause, if `token` is there. */
-export interface Release {
+/** Removes `tickets`, and the lock that they helped to cause, if `ticket` is there. */
+export interface Release extends Trimming {
   readonly kind: 'release';
-  readonly token: string;
-  readonly tokens: readonly string[];
+  readonly ticket: string;
+  readonly tickets: readonly string[];
   readonly forgetStrikes: boolean;
 }
 
-/** Swaps tokens, lock, strikes and expiry, if the first three are still as expected. */
-export interface Replace {
-  readonly kind: 'replace';
-  readonly expected: Item;
-  readonly item: Item;
-}
-
-/** Adds to a window's count if the counts are within one of `bounds` and the next window has not begun. */
-export interface Spend {
+/** Adds units to a slice. */
+export interface Spend extends Once, Expiring {
   readonly kind: 'spend';
-  readonly window: number;
-  readonly amount: number;
-  /** At least one, by rising `previous` and falling `current`. */
-  readonly bounds: readonly { readonly previous: number; readonly current: number }[];
-  readonly dropWindows: readonly number[];
+  readonly slice: number;
+  readonly units: number;
+  /** The most that the slice may hold beforehand. Absent for a charge, which may overdraw. */
+  readonly ifAtMost?: number;
+  readonly dropSlices: readonly number[];
   readonly nowSeconds: number;
-  readonly expiresAtSeconds: number;
 }
 
-/** Adds to a window's count unless it would fall below zero. A store must never send it twice. */
-export interface Adjust {
-  readonly kind: 'adjust';
-  readonly window: number;
-  readonly amount: number;
-  readonly dropWindows: readonly number[];
-  readonly expiresAtSeconds: number;
+/** Takes units off slices, if each holds that many. */
+export interface Refund extends Once {
+  readonly kind: 'refund';
+  readonly units: Readonly<Record<number, number>>;
+  /** The refund lapses once the item has had more writes, because its receipt may be gone by then. */
+  readonly untilWrites: number;
+}
+
+/** Undoes the write that has this receipt. If that write has yet to arrive, it will find the receipt and not apply. */
+export interface Withdraw extends Trimming, Expiring {
+  readonly kind: 'withdraw';
+  readonly receipt: string;
+  readonly from: { readonly tickets: readonly string[] } | { readonly slice: number };
+}
+
+/** Drops what no longer counts from an item that exists. */
+export interface Tidy extends Trimming {
+  readonly kind: 'tidy';
+  readonly dropTickets: readonly string[];
+  readonly dropSlices: readonly number[];
+}
+
+/** Records a revocation of devices, unless a later one is recorded. */
+export interface Revoke extends Expiring {
+  readonly kind: 'revoke';
+  readonly atMs: number;
+  /** The time of the one before, or zero. */
+  readonly previousMs: number;
 }
 
 /** Stores a policy as `version`, if the stored one is the version before. */
@@ -79,12 +133,23 @@ export interface Publish {
   readonly version: number;
 }
 
-export type Change = Reserve | Lock | Release | Replace | Spend | Adjust | Publish;
+/** Records a policy's version, with or without its text, unless that version or a later one is recorded. */
+export interface RecordVersion {
+  readonly kind: 'recordVersion';
+  readonly version: number;
+  readonly policy?: string;
+}
+
+/** Every change is safe to send twice. */
+export type Change =
+  Reserve | Restart | Lock | Release | Spend | Refund | Withdraw | Tidy | Revoke | Publish | RecordVersion;
 
 export interface WriteResult {
   readonly applied: boolean;
   /** The item after the change, or as it stood when the condition failed. */
   readonly item: Item;
+  /** The store sent the change more than once, so an earlier copy may still be on its way. */
+  readonly wasResent?: boolean;
 }
 
 export interface Page {
@@ -100,8 +165,9 @@ export interface ScanPage {
 }
 
 /**
- * Where counters are kept. Each write is atomic, and each read sees every earlier write. If one key is
- * overloaded, throw a `LimiterError` with the code `STORE_BUSY`. Any other error counts as an outage.
+ * Where counters are kept. Each write is atomic, and each read sees every earlier write. Throw a `LimiterError`
+ * with the code `STORE_BUSY` if one key is overloaded, or `STORE_THROTTLED` if the whole store is. Any other error
+ * counts as an outage.
  */
 export interface Store {
   /** The deadline for all the calls of one decision. Default 500. */
@@ -118,6 +184,3 @@ export interface Store {
 export function secondAfter(ms: number): number {
   return Math.floor(ms / 1000) + 1;
 }
-
-/** A write that loses a race learns the winner's item, so a few rounds are enough for all but a hot key. */
-export const MAX_ROUNDS = 5;

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { createLockout, createRateLimiter, livePolicy, memoryStore } from 'lambda-limiter';
+import { applyChange, createLockout, createRateLimiter, livePolicy, memoryStore } from 'lambda-limiter';
 import { parseRoute, Router } from '../../src/http/routes.js';
 import { attempt, inTurn, SECRET, times } from '../support/world.js';
 import { median } from './engine.js';
@@ -14,7 +14,7 @@ function heapMiB() {
 
 /** The store answers at once and keeps nothing, so all the time and memory are the limiter's own. */
 async function guessAt(keys) {
-  const store = { write: async (_, { token }) => ({ applied: true, item: { tokens: [token] } }) };
+  const store = { write: async (_, change) => ({ applied: true, item: applyChange({}, change) }) };
   const before = heapMiB();
   const lockout = createLockout({ name: 'login', store, secret: SECRET, onEvent() {} });
   const guess = (index) => attempt(lockout, 'failure', { resource: `user${index}`, ip: '203.0.113.7' });

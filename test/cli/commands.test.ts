@@ -165,7 +165,7 @@ describe('policy', () => {
       /^- login.pair.maxFailures: 5\n\+ login.pair.maxFailures: 3\nSaved as version 1/,
     );
     expect((await json('policy unset login.pair.maxFailures')).changes).toEqual([
-      { path: 'login.pair.maxFailures', from: 3, to: 5, removed: [3], added: [5] },
+      { path: 'login.pair.maxFailures', removed: [3], added: [5] },
     ]);
     expect(await json('policy get')).toEqual({ version: 2 });
   });
@@ -230,7 +230,7 @@ describe('policy', () => {
     await dynamo.store().write(POLICY_KEY, { kind: 'publish', policy: first, version: 1 });
     await local('policy set me.limit 7');
     expect((await json('policy history')).versions).toMatchObject([
-      { version: 2, savedAt: expect.stringMatching(/Z$/), changes: [{ path: 'me.limit', from: 50, to: 7 }] },
+      { version: 2, savedAt: expect.stringMatching(/Z$/), changes: [{ path: 'me.limit', removed: [50], added: [7] }] },
       { version: 1, savedAt: null },
     ]);
     expect((await local('policy rollback')).stdout).toMatch(/^- me.limit: 7\n\+ me.limit: 50\nSaved as version 3/);
@@ -241,7 +241,7 @@ describe('policy', () => {
       code: 2,
       stderr: expect.stringMatching(/not kept; give one of 22/),
     });
-    expect((await json('policy rollback 4')).changes).toMatchObject([{ to: 100 }]);
+    expect((await json('policy rollback 4')).changes).toMatchObject([{ added: [100] }]);
   });
 
   test('10,000 ranges fit, and a policy past the limit is refused before the write', async () => {

@@ -332,11 +332,9 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
       expect([await statuses(2, {}, { method: 'PUT' }), await statuses(2, {})].flat()).toEqual([200, 200, 200, 429]);
     });
 
-    test('takes a stub that has only the public methods', async () => {
-      const status = { limit: 9, windowSeconds: 60, remaining: 0, resetSeconds: 7, resetAtMs: 0, enforced: true };
-      const take = async () => ({ ...status, allowed: false, reason: 'rate', rule: 'stub', retryAfterSeconds: 7 });
-      const reply = await client([rateLimitGuard({ name: 'stub', take })], ok).post({});
-      expect([reply.status, reply.headers.get('Retry-After'), limitsIn(reply)]).toEqual([429, '7', ['stub']]);
+    test('refuses a stub or a copy of a limiter, and says what to use in a test', () => {
+      const stub = { ...createWorld().limiter(), take: async () => ({ allowed: true }) };
+      expect(() => front.rateLimitGuard(stub)).toThrow(/createRateLimiter\(\) itself, and in a test .* memoryStore/);
     });
   });
 });

@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import * as firstRelease from '../fixtures/release-v1.js';
+import v1 from '../fixtures/format-v1.json' with { type: 'json' };
+import { jsonStore } from '../support/json-store.js';
 import { ALICE, addressNumber, attempt, countAllowed, createWorld, fail, inTurn, times } from '../support/world.js';
 
 const rules = {
@@ -9,7 +10,7 @@ const rules = {
 const OWNER = { resource: ALICE.resource };
 
 function setUp() {
-  const store = firstRelease.memoryStore();
+  const store = jsonStore();
   const world = createWorld(() => store);
   const [lockout, other] = times(2, () => world.lockout({ rules, trustDevices: true }));
   const lockAccount = () => inTurn(8, (index) => attempt(other, 'failure', { ...ALICE, ip: addressNumber(index) }));
@@ -58,16 +59,15 @@ describe('revoking devices', () => {
     expect(countAllowed(guesses)).toBe(8);
   });
 
-  test("voids the first release's tokens too, for as long as they live, whatever is unlocked later", async () => {
+  test("voids format version 1's tokens too, for as long as they live, whatever is unlocked later", async () => {
     const { world, lockout, other, lockAccount, isTrusted } = setUp();
-    const old = firstRelease.createLockout({ name: 'login', ...world.options(), trustDevices: true });
-    const [{ device: oldToken }, token] = [await attempt(old, 'success'), await lockout.trust(OWNER)];
+    const token = await lockout.trust(OWNER);
     await other.unlock(OWNER, { revokeDevices: true });
     const fresh = [await lockout.trust(OWNER), (await attempt(lockout, 'success')).device];
-    for (const operator of [other, old]) await operator.unlock(OWNER);
+    await other.unlock(OWNER);
     world.pass(29 * 86_400);
     await lockAccount();
-    expect(await inTurn(4, (index) => isTrusted([oldToken, token, ...fresh][index]))).toEqual([
+    expect(await inTurn(4, (index) => isTrusted([v1.device, token, ...fresh][index]))).toEqual([
       false,
       false,
       true,
@@ -147,17 +147,11 @@ test.each([
   expect(await attempt(lockout, 'success', { ...ALICE, resource: right })).toMatchObject({ attemptsRemaining: 5 });
 });
 
-test("the first release's token for an unusual spelling stays good", async () => {
-  const world = createWorld();
-  const emile = { ...ALICE, resource: 'Émile' };
-  const { device } = await attempt(
-    firstRelease.createLockout({ name: 'login', ...world.options(), trustDevices: true }),
-    'success',
-    emile,
-  );
-  const lockout = world.lockout({ trustDevices: true });
-  await fail(lockout, 5, emile);
-  expect((await lockout.begin({ ...emile, device })).allowed).toBe(true);
+test('a token of format version 1, which knew no spellings, stays good under an unusual one', async () => {
+  const unusual = { ...ALICE, resource: 'ａlice@example.org' };
+  const lockout = createWorld().lockout({ trustDevices: true });
+  await fail(lockout, 5, unusual);
+  expect((await lockout.begin({ ...unusual, device: v1.device })).allowed).toBe(true);
 });
 
 test('a lockout that can never refuse is warned of, unless that is said to be meant', () => {

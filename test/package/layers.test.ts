@@ -5,7 +5,6 @@ import { expect, test } from 'vitest';
 /** A folder may import only itself and the folders before it. */
 const INNERMOST_FIRST = [
   'src/base/',
-  'src/store/contract.',
   'src/identity/',
   'src/store/',
   'src/policy/',

@@ -1,7 +1,7 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { LimiterError, memoryStore, takeAll } from '../../src/index.js';
-import * as firstRelease from '../fixtures/release-v1.js';
 import { useDynamo } from '../support/dynamo.js';
+import { jsonStore } from '../support/json-store.js';
 import { countAllowed, createWorld, inTurn, times } from '../support/world.js';
 
 const dynamo = useDynamo();
@@ -9,7 +9,7 @@ const remainingOf = async (limiter, key = 'k') => (await limiter.peek(key)).rema
 
 describe.each([
   ['DynamoDB', () => createWorld(dynamo.store)],
-  ["the first release's store", (store = firstRelease.memoryStore()) => createWorld(() => store)],
+  ["a store of the user's own", (store = jsonStore()) => createWorld(() => store)],
 ])('on %s', (_, newWorld) => {
   test('peek and a cost of 0 show the stored count, and spend nothing', async () => {
     const world = newWorld();
@@ -80,12 +80,12 @@ describe.each([
   });
 });
 
-test('a wrapped limiter takes part in a joint decision, and is refunded through adjust', async () => {
-  const world = createWorld();
-  const wrap = (real) => ({ ...real, take: (...args) => real.take(...args) });
-  const [wide, tight] = [wrap(world.limiter()), wrap(world.limiter({ name: 'tight', limit: 1 }))];
-  const decisions = await inTurn(3, () => takeAll([wide, tight].map((limiter) => ({ limiter, key: 'k' }))));
-  expect([countAllowed(decisions), await remainingOf(wide)]).toEqual([1, 99]);
+test('a joint decision refuses a copy of a limiter, whose own methods it would bypass, and charges none', async () => {
+  const real = createWorld().limiter();
+  const copy = { ...real, take: (...args) => real.take(...args) };
+  const deciding = takeAll([real, copy].map((limiter) => ({ limiter, key: 'k' })));
+  await expect(deciding).rejects.toThrow(/give the result of createRateLimiter\(\) itself/);
+  expect(await remainingOf(real)).toBe(100);
 });
 
 test.each([
@@ -122,12 +122,19 @@ test("a long lease is checked by a read, and after a reset hands back nobody els
 test('a refund that comes after its lease was renewed goes to the store', async () => {
   const world = createWorld();
   const leased = world.limiter({ lease: 10 });
-  async function take() {
+  const table = memoryStore();
+  async function write(...args) {
     world.pass(3);
     await leased.take('k');
-    return { allowed: false, reason: 'rate', rule: 'slow', retryAfterSeconds: 1 };
+    return table.write(...args);
   }
-  await takeAll([leased, { name: 'slow', take }].map((limiter) => ({ limiter, key: 'k', cost: 7 })));
+  const spent = { name: 'spent', limit: 7, window: '1h' };
+  await world.limiter({ ...spent, store: table }).take('k');
+  const slow = world.limiter({
+    ...spent,
+    store: { ...table, write: vi.fn(table.write).mockImplementationOnce(write) },
+  });
+  await takeAll([leased, slow].map((limiter) => ({ limiter, key: 'k', cost: 7 })));
   expect([await remainingOf(leased), await remainingOf(world.limiter())]).toEqual([99, 93]);
 });
 
@@ -150,18 +157,11 @@ test("a calendar day's units count until midnight", async () => {
 
 test("an outage's units are still owed after a busy key turns them away", async () => {
   const table = memoryStore();
-  const errors = [new LimiterError('STORE_THROTTLED', 'down'), new LimiterError('STORE_BUSY', 'hot')];
+  const errors = [new LimiterError('ACCESS_DENIED', 'down'), ...times(4, () => new LimiterError('STORE_BUSY', 'hot'))];
   const write = (...args) => (errors.length > 0 ? Promise.reject(errors.shift()) : table.write(...args));
   const limiter = createWorld(() => ({ ...table, write })).limiter();
   const decisions = await inTurn(3, () => limiter.take('k', { cost: 10 }));
   expect(decisions).toMatchObject([{ allowed: true }, { reason: 'busy' }, { remaining: 80 }]);
-});
-
-test('a joint decision in which a wrapped limiter throws charges none', async () => {
-  const real = createWorld().limiter();
-  const broken = { name: 'broken', take: () => Promise.reject(new Error('bug')) };
-  await expect(takeAll([real, broken].map((limiter) => ({ limiter, key: 'k' })))).rejects.toThrow('bug');
-  expect(await remainingOf(real)).toBe(100);
 });
 
 test('costs settled afterwards keep the item small under a small limit', async () => {

@@ -1,5 +1,5 @@
+import { PutCommand } from '@aws-sdk/lib-dynamodb';
 import { describe, expect, test } from 'vitest';
-import * as firstRelease from '../fixtures/release-v1.js';
 import { useDynamo } from '../support/dynamo.js';
 import { countAllowed, createWorld, inParallel, inTurn, START_MS, times } from '../support/world.js';
 
@@ -65,11 +65,12 @@ describe('in any span', () => {
     expect(await limiter.take('k', { cost: 100 })).toMatchObject({ allowed: true });
   });
 
-  test('97 units that the first release counted leave 3', async () => {
+  test('97 units in format version 1 leave 3', async () => {
     const world = createWorld(dynamo.store);
-    await firstRelease
-      .createRateLimiter({ name: 'api', limit: 100, window: '1m', ...world.options() })
-      .take('k', { cost: 97 });
+    await world.limiter().take('k');
+    const [{ pk, sk }] = await dynamo.items();
+    const Item = { pk, sk, [`w${Math.floor(world.nowMs / 60_000)}`]: 97 };
+    await dynamo.documents.send(new PutCommand({ TableName: dynamo.tableName, Item }));
     world.pass(59);
     expect(countAllowed(await inTurn(5, () => world.limiter().take('k')))).toBe(3);
     world.pass(41);

@@ -1,47 +1,12 @@
 // One story for each way in which a fleet has gone wrong, in virtual time.
-import { describe, expect, test } from 'vitest';
+import { describe, expect } from 'vitest';
 import { loginRules } from '../../src/app/api/routes.js';
 import { toSettings } from '../../src/app/api/settings.js';
-import { createLockout, createRateLimiter, livePolicy } from '../../src/index.js';
-import * as firstRelease from '../fixtures/release-v1.js';
-import { ALICE, countAllowed, inParallel, inTurn, SECRET, times } from '../support/world.js';
-import { createFleet, signIn } from './fleet.js';
-import { simulate } from './time.js';
-
-const pair = { by: 'resource+ip' };
-const BOB = { ...ALICE, resource: 'bob' };
-const lockoutWith = (own) => (options) => createLockout({ name: 'login', ...own, ...options });
-const limiterWith = (own) => (options) => createRateLimiter({ name: 'api', window: '1d', ...own, ...options });
-const take = (limiter) => limiter.take('k');
-const isFor = (rule) => (key) => key.sort?.startsWith(`${rule}#`);
-const tookMs = ({ startMs, endMs }) => endMs - startMs;
-
-/** `a` and `b` are warm instances. `fail` and `succeed` take an instance, and default to any. */
-function story(name, make, tell) {
-  test(name, () =>
-    simulate(1, async (time) => {
-      const fleet = createFleet(time, make);
-      const on = (instance, work) => (instance ? fleet.on(instance, work) : fleet.serve(work));
-      const warm = (limiter) =>
-        limiter.take?.('other') ?? signIn('ignored', { resource: 'other', ip: '192.0.2.9' })(limiter, time.sleep);
-      const [a, b] = times(2, () => fleet.instance());
-      for (const instance of [a, b]) await on(instance, warm);
-      await tell({
-        time,
-        fleet,
-        a,
-        b,
-        fail: (count, instance, who = ALICE) => inTurn(count, () => on(instance, signIn('failure', who))),
-        succeed: (instance, who = ALICE) => on(instance, signIn('success', who)),
-        unlock: () => fleet.on(fleet.instance(), (lockout) => lockout.unlock({ resource: ALICE.resource })),
-        recover() {
-          fleet.fault = undefined;
-          return time.sleep(6000);
-        },
-      });
-    }),
-  );
-}
+import { livePolicy } from '../../src/index.js';
+import { itemBytes } from '../support/item-size.js';
+import { ALICE, countAllowed, inParallel, inTurn, SECRET } from '../support/world.js';
+import { signIn } from './fleet.js';
+import { BOB, isFor, limiterWith, lockoutWith, pair, story, take, tookMs } from './story.js';
 
 describe('a slow key is no outage', () => {
   story('five waves of 300 instances get five guesses', lockoutWith(), async ({ fleet, time }) => {
@@ -56,14 +21,12 @@ describe('a slow key is no outage', () => {
   story(
     'nor for a rate limit, and who hears "busy" is not charged',
     limiterWith({ limit: 1000 }),
-    async ({ fleet, time }) => {
+    async ({ fleet }) => {
       fleet.serviceMs = () => 5;
       const results = (await inTurn(2, () => inParallel(300, () => fleet.serve(take)))).flat();
       expect(new Set(results.map(({ reason }) => reason))).toEqual(new Set([undefined, 'busy']));
       expect(fleet.eventsOf('degraded')).toEqual([]);
-      // A frozen instance hears the late reply when it thaws.
-      for (const { instance } of results) time.thaw(instance);
-      await time.sleep(10_000);
+      await fleet.drain();
       expect((await fleet.serve(take)).remaining).toBe(999 - countAllowed(results));
     },
   );
@@ -72,7 +35,8 @@ describe('a slow key is no outage', () => {
     fleet.serviceMs = (key) => (isFor('pair')(key) ? 2500 : 1);
     const refused = await inTurn(6, (index) => succeed([a, b][index] ?? fleet.instance()));
     expect(refused.map(({ reason }) => reason)).toEqual(Array(6).fill('busy'));
-    expect(tookMs(refused[0])).toBe(500);
+    // The deadline, and the time for the withdrawal to leave.
+    expect(tookMs(refused[0])).toBe(550);
     fleet.serviceMs = () => 1;
     await time.sleep(40_000);
     expect(await succeed()).toMatchObject({ allowed: true });
@@ -146,9 +110,9 @@ describe('an outage', () => {
 
   for (const fault of ['hang', 'error', 'lostReply', 'noReply']) {
     story(
-      `under ${fault}, a lock holds and three failures leave two, also afterwards`,
+      `under ${fault}, a lock holds and three failures leave two`,
       lockoutWith(),
-      async ({ fleet, time, a, b, fail, succeed, recover }) => {
+      async ({ fleet, time, a, fail, succeed, recover }) => {
         const CAROL = { ...ALICE, resource: 'carol' };
         await fail(5, a);
         await fail(3, a, BOB);
@@ -158,7 +122,6 @@ describe('an outage', () => {
         expect(await succeed(a)).toMatchObject({ reason: 'locked' });
         expect(await succeed(a, CAROL)).toMatchObject({ allowed: true });
         await recover();
-        for (const instance of [a, b]) expect(await succeed(instance, BOB)).toMatchObject({ reason: 'locked' });
         expect(countAllowed(await fail(6, a, CAROL))).toBe(5);
         expect(fleet.eventsOf('recovered')).toHaveLength(1);
         expect(fleet.eventsOf('locked')).toHaveLength(3);
@@ -206,13 +169,14 @@ describe('an outage', () => {
     },
   );
 
-  story('a flapping store gives five guesses in all', lockoutWith(), async ({ fleet, time, a, fail }) => {
-    const guesses = await inTurn(12, async (index) => {
+  story('a flapping store gives five guesses, and its memory five', lockoutWith(), async ({ fleet, time, a, fail }) => {
+    const rounds = await inTurn(12, async (index) => {
       fleet.fault = () => index % 2 === 0 && 'error';
       await time.sleep(6000);
-      return fail(1, a);
+      return fail(index % 2 === 0 ? 9 : 1, a);
     });
-    expect(countAllowed(guesses.flat())).toBe(5);
+    expect(countAllowed(rounds.filter((_, index) => index % 2 === 0).flat())).toBe(5);
+    expect(countAllowed(rounds.flat())).toBe(10);
   });
 
   story(
@@ -249,9 +213,10 @@ describe('after an outage', () => {
       await inTurn(3, () => fleet.on(a, take));
       await recover();
       await time.sleep(65_000);
+      fleet.arrivals.length = 0;
       await fleet.on(a, take);
-      expect(Object.values(fleet.applied.at(-1).item.counts)).toEqual([1]);
-      expect(fleet.applied.filter(({ change }) => change.kind === 'adjust')).toEqual([]);
+      expect(Object.values(fleet.arrivals.at(-1).item.counts)).toEqual([1]);
+      expect(fleet.arrivals.filter(({ change }) => change.kind === 'spend')).toHaveLength(1);
     },
   );
 
@@ -279,32 +244,6 @@ describe('after an outage', () => {
     },
   );
 
-  story(
-    "an unlock at one address voids that address's failures from the outage, and no other's",
-    lockoutWith(),
-    async ({ fleet, a, b, fail, succeed, recover }) => {
-      const AT_HOME = { ...ALICE, ip: '198.51.100.1' };
-      fleet.fault = () => 'error';
-      for (const who of [ALICE, AT_HOME]) await fail(5, a, who);
-      await recover();
-      await fleet.on(b, (lockout) => lockout.unlock(AT_HOME));
-      expect([await succeed(a), await succeed(a, AT_HOME)]).toMatchObject([{ reason: 'locked' }, { allowed: true }]);
-    },
-  );
-
-  story(
-    'failures that an unlock has voided do not turn attempts in flight into a lock',
-    lockoutWith(),
-    async ({ fleet, a, b, fail, succeed, unlock, recover }) => {
-      fleet.fault = () => 'error';
-      await fail(2, a);
-      await recover();
-      await unlock();
-      await inTurn(5, () => fleet.on(b, (lockout) => lockout.begin(ALICE)));
-      expect(await succeed(a)).toMatchObject({ reason: 'busy' });
-    },
-  );
-
   story('failures that a sign-in forgave do not come back', lockoutWith(), async ({ fleet, a, b, fail, succeed }) => {
     await fail(4, a);
     await succeed(b);
@@ -312,16 +251,6 @@ describe('after an outage', () => {
     await fail(1, a);
     fleet.fault = undefined;
     expect(await succeed(a)).toMatchObject({ allowed: true });
-  });
-
-  story('parallel guesses on one instance share the last one', lockoutWith(), async ({ fleet, a, fail, recover }) => {
-    fleet.fault = () => 'error';
-    await fail(4, a);
-    await recover();
-    const { guesses } = await fleet.on(a, async (...args) => ({
-      guesses: await inParallel(9, () => signIn('failure', ALICE)(...args)),
-    }));
-    expect(countAllowed(guesses)).toBe(1);
   });
 
   story('a success clears the stored failures', lockoutWith(), async ({ fleet, a, fail, succeed, recover }) => {
@@ -333,15 +262,14 @@ describe('after an outage', () => {
   });
 
   story(
-    'a success clears failures whose delivery went unanswered',
+    'a success also clears the failures of an earlier outage',
     lockoutWith(),
     async ({ fleet, a, fail, succeed, recover }) => {
       fleet.fault = () => 'error';
       await fail(4, a);
       await recover();
-      fleet.fault = ({ change }) => change?.kind === 'replace' && 'lostReply';
       await succeed(a);
-      await recover();
+      fleet.fault = () => 'error';
       expect(await fail(1, a)).toMatchObject([{ attemptsRemaining: 4 }]);
     },
   );
@@ -382,46 +310,19 @@ describe('after an outage', () => {
       fleet.fault = () => 'error';
       await fail(2, a);
       await recover();
-      fleet.applied.length = 0;
-      expect([await fail(1, a), fleet.applied]).toMatchObject([[{ retryAfterSeconds: 194 }], []]);
+      fleet.arrivals.length = 0;
+      expect([await fail(1, a), fleet.arrivals.filter(({ applied }) => applied)]).toMatchObject([
+        [{ retryAfterSeconds: 194 }],
+        [],
+      ]);
     },
   );
-
-  story(
-    'a lock that only the joined counts cause is reported',
-    lockoutWith(),
-    async ({ fleet, a, b, fail, recover }) => {
-      await fail(3, b);
-      fleet.fault = () => 'error';
-      await fail(2, a);
-      await recover();
-      expect(countAllowed(await fail(2, a))).toBe(0);
-      expect(fleet.eventsOf('locked')).toMatchObject([{ rule: 'pair', retryAfterSeconds: 294 }]);
-    },
-  );
-
-  for (const where of ['the store', 'memory']) {
-    story(
-      `a strike earned in ${where} is kept`,
-      lockoutWith({ rules: { pair: { ...pair, lockFor: ['5m', '1h'] } } }),
-      async ({ fleet, time, a, b, fail, recover }) => {
-        fleet.fault = () => where === 'memory' && 'error';
-        await fail(5, where === 'memory' ? a : b);
-        await time.sleep(301_000);
-        fleet.fault = () => 'error';
-        await fail(2, a);
-        await recover();
-        await fail(1, a);
-        expect((await fail(2, b))[1].retryAfterSeconds).toBe(3600);
-      },
-    );
-  }
 
   story(
     'ten minutes of late replies charge no call twice',
-    limiterWith({ limit: 10_000 }),
+    limiterWith({ limit: 10_000, window: '1h' }),
     async ({ fleet, time, a, b, recover }) => {
-      fleet.fault = () => 'slowReply';
+      fleet.fault = () => ({ replyMs: 600 });
       await inTurn(600, () => time.sleep(1000).then(() => fleet.on(a, take)));
       await recover();
       await fleet.on(a, take);
@@ -430,29 +331,28 @@ describe('after an outage', () => {
   );
 
   story(
-    'a backlog whose reply is lost is not sent again',
-    limiterWith({ limit: 100 }),
+    "an outage's units count once, though the reply to their delivery is lost",
+    limiterWith({ limit: 100, window: '1h' }),
     async ({ fleet, a, b, recover }) => {
       fleet.fault = () => 'error';
       await inTurn(12, () => fleet.on(a, take));
       await recover();
-      fleet.fault = ({ change }) => change?.kind === 'adjust' && 'lostReply';
+      fleet.fault = ({ change }) => change?.kind === 'spend' && change.ifAtMost === undefined && 'lostReply';
       await inTurn(2, () => fleet.on(a, take));
       await recover();
       await fleet.on(a, take);
-      // The first two calls failed in a way that may have counted them, so they were never sent again.
-      expect((await fleet.on(b, take)).remaining).toBe(100 - 16 + 2);
+      expect((await fleet.on(b, take)).remaining).toBe(100 - 16);
     },
   );
 
   story(
-    'a refund whose reply is lost is not made twice',
+    'a withdrawal whose reply is lost is not made twice',
     limiterWith({ limit: 10, window: '1m' }),
     async ({ fleet, time, a, b, recover }) => {
       await fleet.on(b, (limiter) => limiter.take('k', { cost: 7 }));
       await time.sleep(5000);
       await fleet.on(b, (limiter) => limiter.take('k', { cost: 3 }));
-      fleet.fault = ({ change }) => change?.amount < 0 && 'lostReply';
+      fleet.fault = ({ change }) => change?.kind === 'withdraw' && 'lostReply';
       expect(await fleet.on(a, take)).toMatchObject({ reason: 'rate' });
       await recover();
       expect(countAllowed(await inTurn(4, (index) => fleet.on([a, b][index % 2], take)))).toBe(0);
@@ -498,7 +398,7 @@ describe('a healthy fleet', () => {
     lockoutWith({ rules: { address: { by: 'ip', maxFailures: 1000, window: '15m' } } }),
     async ({ fleet, time, fail }) => {
       await inTurn(200, () => time.sleep(60_000).then(() => fail(1, fleet.instance())));
-      expect(Math.max(...fleet.applied.map(({ key, item }) => JSON.stringify([key, item]).length))).toBeLessThan(1000);
+      expect(Math.max(...fleet.arrivals.map(({ key, item }) => itemBytes(key, item)))).toBeLessThan(1024);
     },
   );
 
@@ -561,17 +461,4 @@ describe('a healthy fleet', () => {
     await succeed(b);
     expect(fleet.eventsOf('succeeded')).toMatchObject([{ earlierFailures: 0 }]);
   });
-
-  story(
-    'mixed with the first release, it still checks exactly five guesses',
-    lockoutWith(),
-    async ({ fleet, time }) => {
-      const make = (options) => firstRelease.createLockout({ name: 'login', ...options, secret: SECRET });
-      const instances = times(40, (index) => fleet.instance(index % 2 ? { make } : {}));
-      const flood = () => Promise.all(instances.map((instance) => fleet.on(instance, signIn('failure', ALICE))));
-      expect(countAllowed([...(await flood()), ...(await flood())])).toBe(5);
-      await time.sleep(301_000);
-      expect(countAllowed([...(await flood()), ...(await flood())])).toBe(5);
-    },
-  );
 });

@@ -1,64 +1,91 @@
 // Lambda instances that serve one request at a time, and the table that they share, in virtual time.
-import { memoryStore } from '../fixtures/release-v1.js';
+import { memoryStore } from '../../src/index.js';
 import { SECRET, START_MS } from '../support/world.js';
 
 const never = () => new Promise(() => {});
 
+/** A call has to spend this long in a running process before it is on its way. */
+const LEAVING_MS = 2;
+
 /**
- * `make(options)` builds an instance's limiter. Each key of the table serves its requests in turn.
- * Set `fleet.fault` to a function from a call to one of these:
+ * `make(options)` builds an instance's limiter. Each key of the table serves its requests in turn. With the chance
+ * `retiring`, an instance that `serve` has used is never thawed again.
+ * Set `fleet.fault` to a function from a call to one of these, or to an error for the store to throw:
  *
  * | Fault | The call | Its reply |
  * |---|---|---|
  * | `error`, `hang` | never arrives | is an error, or never comes |
  * | `lostReply`, `noReply` | is applied | is an error, or never comes |
- * | `slowReply` | is applied | takes 600 ms |
- * | `late` | arrives after up to 3 s | follows it |
+ * | `{ replyMs }` | is applied | takes that long |
+ * | `{ arrivalMs }` | takes that long, so later calls overtake it | follows it |
  * | `twice` | is applied again, as when the SDK resends | is that of the second copy |
+ * | `echo` | is resent, and the first copy arrives up to 3 s after the second | is that of the second copy |
  */
-export function createFleet(time, make, { serviceMs = 1, skewMs = 0 } = {}) {
-  // The first release's store, so every story also shows that no new kind of change is needed.
+export function createFleet(time, make, { serviceMs = 1, skewMs = 0, retiring = 0 } = {}) {
   const table = memoryStore();
   const freeAtMs = new Map();
   const idle = [];
+  const underWay = new Set();
+  const authors = new Map();
 
-  async function inTurn(key, work) {
+  async function arrive(call, work, afterMs) {
+    const { key, change } = call;
     const id = JSON.stringify(key);
+    await time.sleep(afterMs);
     freeAtMs.set(id, Math.max(time.nowMs, freeAtMs.get(id) ?? 0) + fleet.serviceMs(key));
     await time.sleep(freeAtMs.get(id) - time.nowMs);
-    return work();
+    const before = change && (await table.read(key));
+    const result = await work();
+    if (change) fleet.arrivals.push({ ...call, id, before, ...result });
+    return result;
   }
 
-  async function send(instance, key, change, work) {
-    const call = { key, change, instance, sentAtMs: time.nowMs };
+  function travel(...args) {
+    const journey = arrive(...args).finally(() => underWay.delete(journey));
+    underWay.add(journey);
+    return journey;
+  }
+
+  async function send(instance, key, change, work, signal) {
     const { request } = instance;
+    const call = { key, change, instance, request, sentAtMs: time.nowMs };
     fleet.calls.push(call);
-    // A store never resends an adjustment.
-    const drawn = fleet.fault?.(call);
-    const fault = drawn === 'twice' && change?.kind === 'adjust' ? undefined : drawn;
+    if (change?.receipt && !authors.has(change.receipt)) authors.set(change.receipt, request);
+    const fault = fleet.fault?.(call);
     if (fault && request) request.metFault = true;
     if (fault === 'hang') return never();
-    await time.sleep(fault === 'late' ? time.between(100, 3000) : time.between(1, 3));
-    let result;
-    for (let copy = 0; fault !== 'error' && copy < (fault === 'twice' ? 2 : 1); copy++) {
-      result = await inTurn(key, work);
-      if (result.applied) fleet.applied.push({ key, change, item: result.item });
-    }
+    await time.sleep(LEAVING_MS, instance);
+    signal?.throwIfAborted();
+    if (fault instanceof Error) throw fault;
+    if (fault === 'error') throw new Error(fault);
+
+    if (fault === 'echo') travel(call, work, time.between(10, 3000));
+    if (fault === 'twice') await travel(call, work, 0);
+    const result = await travel(call, work, fault?.arrivalMs ?? time.between(0, 1));
     if (fault === 'noReply') return never();
-    await time.sleep(fault === 'slowReply' ? 600 : 1, instance);
-    if (fault === 'error' || fault === 'lostReply') throw new Error(fault);
-    return result;
+    await time.sleep(fault?.replyMs ?? 1, instance);
+    if (fault === 'lostReply') throw new Error(fault);
+    return change && ['echo', 'twice'].includes(fault) ? { ...result, wasResent: true } : result;
   }
 
   const fleet = {
     table,
     calls: [],
-    applied: [],
+    /** Every copy of a write that reached the table, with the item `before` and the `item` after. */
+    arrivals: [],
     events: [],
     fault: undefined,
     serviceMs: () => serviceMs,
     nowMs: () => START_MS + time.nowMs,
     eventsOf: (type) => fleet.events.filter((event) => event.type === type),
+
+    /** The request that first sent a write with this one's receipt. */
+    authorOf: ({ receipt }) => authors.get(receipt),
+
+    /** Waits until the table has had every call that is on its way. */
+    async drain() {
+      while (underWay.size > 0) await Promise.all(underWay);
+    },
 
     /** A new instance, outside the pool. */
     instance({ make: makeOwn = make, ...options } = {}) {
@@ -67,8 +94,8 @@ export function createFleet(time, make, { serviceMs = 1, skewMs = 0 } = {}) {
         secret: SECRET,
         now: () => fleet.nowMs() + instance.skewMs,
         store: {
-          read: (key) => send(instance, key, undefined, () => table.read(key)),
-          write: (key, change) => send(instance, key, change, () => table.write(key, change)),
+          read: (key, signal) => send(instance, key, undefined, () => table.read(key), signal),
+          write: (key, change, signal) => send(instance, key, change, () => table.write(key, change), signal),
           list: (partition) => send(instance, { partition }, undefined, () => table.list(partition)),
           remove: (key) => send(instance, key, undefined, () => table.remove(key).then(() => ({}))),
         },
@@ -97,7 +124,7 @@ export function createFleet(time, make, { serviceMs = 1, skewMs = 0 } = {}) {
     async serve(work) {
       const [instance = fleet.instance()] = idle.splice(time.between(0, idle.length - 1), 1);
       const request = await fleet.on(instance, work);
-      idle.push(instance);
+      if (!time.chance(retiring)) idle.push(instance);
       return request;
     },
   };
@@ -113,23 +140,28 @@ export const signIn = (outcome, request) => async (lockout, pause) => {
 };
 
 /**
- * Gives the fleet one kind of weather. In `calm` and `slow` the store always answers, though in `slow` its keys
- * are at times slower than the deadline. Returns whether that is so.
+ * Gives the fleet one kind of weather. Returns whether the store always `answers`, if at times slower than the
+ * deadline, and whether it `appliesAll` the writes that are sent.
  */
 export function setWeather(time, fleet, weather) {
   const spells = Array.from({ length: 1000 }, () => time.chance(0.35) && time.between(0, 4));
   const spell = () => spells[Math.floor(time.nowMs / 20_000) % spells.length];
+  const delay = () => time.pick({ arrivalMs: time.between(100, 3000) }, { replyMs: time.between(100, 3000) });
   if (weather === 'slow') fleet.serviceMs = (key) => (key.sort !== 'probe' && spell() !== false ? 300 : 2);
+  if (weather === 'disorder') {
+    fleet.fault = () => time.chance(0.3) && time.pick(delay(), delay(), 'lostReply', 'noReply', 'twice', 'echo');
+  }
   if (weather === 'rough') {
-    fleet.fault = () => time.chance(0.08) && time.pick('error', 'hang', 'lostReply', 'noReply', 'late', 'twice');
+    fleet.fault = () => time.chance(0.08) && time.pick('error', 'hang', 'lostReply', 'noReply', delay(), 'twice');
   }
   if (weather === 'outages') {
-    fleet.fault = ({ change }) => ['error', 'hang', 'slowReply', 'lostReply', change && 'error'][spell()];
+    fleet.fault = ({ change }) => ['error', 'hang', { replyMs: 600 }, 'lostReply', change && 'error'][spell()];
   }
-  return weather === 'calm' || weather === 'slow';
+  const answers = weather === 'calm' || weather === 'slow';
+  return { answers, appliesAll: answers || weather === 'disorder' };
 }
 
-export const WEATHERS = ['calm', 'slow', 'rough', 'outages'];
+export const WEATHERS = ['calm', 'slow', 'disorder', 'rough', 'outages'];
 
 /** Whether more than `most` of the requests' weight lies wholly within some span. */
 export function exceeds(requests, most, spanMs, weigh = () => 1) {

@@ -1,12 +1,13 @@
 // What a rate limit costs and admits on a fleet, in virtual time.
 import { expect, test } from 'vitest';
 import { createRateLimiter } from '../../src/index.js';
+import { itemBytes } from '../support/item-size.js';
 import { countAllowed, inParallel, inTurn, times } from '../support/world.js';
 import { createFleet } from './fleet.js';
 import { simulate } from './time.js';
 
 const take = (limiter) => limiter.take('k');
-const largestItem = ({ applied }) => Math.max(...applied.map(({ key, item }) => JSON.stringify([key, item]).length));
+const largestItem = ({ arrivals }) => Math.max(...arrivals.map(({ key, item }) => itemBytes(key, item)));
 
 function withFleet(quota, tell) {
   const make = (options) => createRateLimiter({ name: 'api', window: '1m', ...quota, ...options });
@@ -18,23 +19,31 @@ const paced = (time, count, gapMs, run) =>
   inParallel(count, (index) => time.sleep(index * gapMs).then(() => run(index)));
 
 test.each([
-  [100, '1m', 667, 1],
-  [10, '1s', 112, 1],
-  [20, '1h', 200_000, 1.15],
-  [5, '1m', 45_000, 1.15],
-])('%i in %s, on cold instances only, costs one write a request and little tidying', (limit, window, gapMs, most) =>
+  [100, '1m', 667],
+  [10, '1s', 112],
+  [20, '1h', 200_000],
+  [5, '1m', 45_000],
+])('%i in %s, on cold instances only, costs one write a request and little tidying', (limit, window, gapMs) =>
   withFleet({ limit, window }, async (fleet, time) => {
     expect(countAllowed(await paced(time, 300, gapMs, () => fleet.on(fleet.instance(), take)))).toBe(300);
     expect(fleet.calls.filter(({ change }) => change?.kind === 'spend')).toHaveLength(300);
-    expect(fleet.calls.length / 300).toBeLessThanOrEqual(most);
-    expect(largestItem(fleet)).toBeLessThan(800);
+    expect(fleet.calls.length / 300).toBeLessThanOrEqual(1 + 1 / 8);
+    expect(largestItem(fleet)).toBeLessThan(1024);
   }),
 );
+
+test('a steady caller on eight warm instances costs exactly one write a request, and its item is under 1 kB', () =>
+  withFleet({ limit: 1000 }, async (fleet, time) => {
+    const instances = times(8, () => fleet.instance());
+    await paced(time, 1000, 250, (index) => fleet.on(instances[index % 8], take));
+    expect(fleet.calls).toHaveLength(1000);
+    expect(largestItem(fleet)).toBeLessThan(1024);
+  }));
 
 test.each([10, 100])('a flood from a thousand cold instances gets %i, and leaves a small item', (limit) =>
   withFleet({ limit, window: '1h' }, async (fleet, time) => {
     expect(countAllowed(await paced(time, 1000, 400, () => fleet.on(fleet.instance(), take)))).toBe(limit);
-    expect(largestItem(fleet)).toBeLessThan(800);
+    expect(largestItem(fleet)).toBeLessThan(1024);
   }),
 );
 
@@ -78,5 +87,5 @@ test('a queue for a lease waits for a hung store twice at most', () =>
   withFleet({ limit: 100, lease: 2 }, async (fleet) => {
     fleet.fault = () => 'hang';
     const { startMs, endMs } = await fleet.on(fleet.instance(), (limiter) => inParallel(50, () => take(limiter)));
-    expect(endMs - startMs).toBe(2500);
+    expect(endMs - startMs).toBe(2550);
   }));

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { createLockout, livePolicy } from '../../src/index.js';
 import { POLICY_KEY } from '../../src/policy/document.js';
 import { inParallel, SECRET } from '../support/world.js';
+import { ticketsLeftBy } from './audit.js';
 import { createFleet, exceeds, setWeather, signIn } from './fleet.js';
 
 const END_MS = 900_000;
@@ -19,8 +20,8 @@ export async function lockoutStory(time, weather) {
     account: { by: 'resource', maxFailures: 3 },
   };
   const make = (options) => createLockout({ name: 'login', rules, policy: livePolicy(), ...options });
-  const fleet = createFleet(time, make, { serviceMs: time.pick(1, 5), skewMs });
-  const answers = setWeather(time, fleet, weather);
+  const fleet = createFleet(time, make, { serviceMs: time.pick(1, 5), skewMs, retiring: time.pick(0, 0.3) });
+  const { answers, appliesAll } = setWeather(time, fleet, weather);
 
   const log = { victim: [], clumsy: [], owner: [], patient: [] };
   async function attempt(resource, outcome) {
@@ -65,6 +66,15 @@ export async function lockoutStory(time, weather) {
 
   if (answers) assert.deepEqual(fleet.eventsOf('degraded'), [], 'a store that answers caused a fallback');
 
+  await fleet.drain();
+  if (appliesAll) {
+    const blameless = Object.values(log)
+      .flat()
+      .filter(({ allowed, outcome }) => !allowed || outcome !== 'failure');
+    assert.deepEqual(ticketsLeftBy(fleet, blameless), [], 'a refused attempt or a right password left a failure');
+    assert(!log.owner.some(({ reason }) => reason === 'locked'), 'right passwords caused a lock');
+  }
+
   // No more guesses than the limit from the store, and no more than that again from each instance's memory.
   // A lock that an instance hears of from the store pays for that instance's earlier guesses, so it starts anew.
   const spanMs = Math.min(windowMs, lockMs) - skewMs;
@@ -90,7 +100,7 @@ export async function lockoutStory(time, weather) {
     for (const refused of requests.filter(({ reason }) => reason === 'locked')) {
       const hasHeard = (ms) => resource === 'victim' && !refused.degraded && ms < refused.startMs - STALE_MS;
       const sinceMs = Math.max(unlocksMs.findLast(hasHeard) ?? 0, refused.startMs - windowMs - lockMs - 10_000);
-      // A request that met a fault may have left its token behind. An instance that decides from memory cannot
+      // A request that met a fault may have left its ticket behind. An instance that decides from memory cannot
       // know how the attempts ended that it last saw in flight.
       const failed = (other) => other.metFault || (other.allowed && (other.outcome === 'failure' || refused.degraded));
       // A request that a wider rule refuses holds a place in the pair's counter until it ends.

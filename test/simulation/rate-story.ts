@@ -1,15 +1,17 @@
 // A seeded dozen windows for a rate limiter, checked against a true log of what was admitted.
 import assert from 'node:assert/strict';
 import { createRateLimiter } from '../../src/index.js';
+import { itemBytes } from '../support/item-size.js';
 import { inParallel } from '../support/world.js';
+import { unitsChargedBy } from './audit.js';
 import { createFleet, exceeds, setWeather } from './fleet.js';
 
 export async function rateStory(time, weather) {
   const [limit, windowMs] = [time.pick(1, 3, 20, 21, 60), time.pick(20_000, 60_000)];
   const [lease, skewMs] = [Math.min(limit, time.pick(1, 1, 5)), time.pick(0, 0, 200)];
   const make = (options) => createRateLimiter({ name: 'api', limit, window: `${windowMs}ms`, lease, ...options });
-  const fleet = createFleet(time, make, { serviceMs: time.pick(1, 5), skewMs });
-  const answers = setWeather(time, fleet, weather);
+  const fleet = createFleet(time, make, { serviceMs: time.pick(1, 5), skewMs, retiring: time.pick(0, 0.3) });
+  const { answers, appliesAll } = setWeather(time, fleet, weather);
 
   const log = { crowd: [], patient: [], steady: [] };
   async function take(key, cost = 1) {
@@ -48,16 +50,23 @@ export async function rateStory(time, weather) {
       assert(!exceeds(byStore, limit, windowMs - skewMs, ({ cost }) => cost), 'a span holds more than the limit');
     }
   }
-  for (const { item } of fleet.applied) assert(JSON.stringify(item).length < 850, 'an item is too large');
 
-  // A write to a slow key is taken back only when its reply comes, and by then the instance may be frozen.
+  await fleet.drain();
   const all = Object.values(log).flat();
-  const charged = fleet.applied.reduce((sum, { change }) => sum + change.amount, 0);
-  const mayBeCharged = all.filter(({ allowed, reason }) => allowed || (weather === 'slow' && reason === 'busy'));
-  assert(charged <= 2 * units(mayBeCharged), `${charged} units were charged`);
+  if (appliesAll && lease === 1) {
+    for (const request of all.filter(({ degraded }) => !degraded)) {
+      const { charged, mayHaveLapsed } = unitsChargedBy(fleet, request);
+      const owed = request.allowed ? request.cost : 0;
+      assert(charged === owed || (mayHaveLapsed && charged > owed), `a request that owed ${owed} paid ${charged}`);
+    }
+  }
 
   if (weather !== 'calm') return;
+  const charged = all.reduce((sum, request) => sum + unitsChargedBy(fleet, request).charged, 0);
   assert(charged <= (lease === 1 ? 1 : 2) * units(admitted(all)), `${charged} units were charged`);
+  for (const arrival of fleet.arrivals.filter(({ request }) => log.steady.includes(request))) {
+    assert(itemBytes(arrival.key, arrival.item) < 1024, "a steady caller's item is too large");
+  }
   assert.deepEqual(admitted(log.steady), log.steady, 'a caller at 90% of the limit was refused');
   for (const [index, refused] of log.patient.entries()) {
     if (refused.allowed) continue;

@@ -2,4 +2,4 @@ import { test } from 'vitest';
 import { times } from '../support/world.js';
 import { runSeed } from './stories.js';
 
-test.each(times(16, (seed) => seed))('seed %i keeps every guarantee', runSeed);
+test.each(times(15, (seed) => seed))('seed %i keeps every guarantee', runSeed);

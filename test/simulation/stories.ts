@@ -1,3 +1,4 @@
+import { billingStory } from './billing-story.js';
 import { WEATHERS } from './fleet.js';
 import { lockoutStory } from './lockout-story.js';
 import { rateStory } from './rate-story.js';
@@ -5,5 +6,7 @@ import { simulate } from './time.js';
 
 /** The seed also chooses the weather. */
 export async function runSeed(seed) {
-  for (const story of [lockoutStory, rateStory]) await simulate(seed, (time) => story(time, WEATHERS[seed % 4]));
+  for (const story of [lockoutStory, rateStory, billingStory]) {
+    await simulate(seed, (time) => story(time, WEATHERS[seed % WEATHERS.length]));
+  }
 }

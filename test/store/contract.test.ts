@@ -2,42 +2,17 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { applyChange, memoryStore } from '../../src/index.js';
 import { storeChecks } from '../../src/store/checks.js';
-import * as firstRelease from '../fixtures/release-v1.js';
 import { useDynamo } from '../support/dynamo.js';
+import { jsonStore } from '../support/json-store.js';
 import { outputOf } from '../support/processes.js';
 
 const dynamo = useDynamo();
 
-const reserve = (token, more) => ({
-  kind: 'reserve',
-  token,
-  capacity: 2,
-  nowSeconds: 10,
-  expiresAtSeconds: 99,
-  ...more,
-});
-const lock = (tokens, more) => ({
-  kind: 'lock',
-  tokens: [...tokens],
-  lockedUntilMs: 50,
-  expiresAtSeconds: 99,
-  ...more,
-});
-const release = (token, tokens = [token], forgetStrikes = false) => ({ kind: 'release', token, tokens, forgetStrikes });
-const replace = (expected, item) => ({ kind: 'replace', expected, item: { expiresAtSeconds: 99, ...item } });
-const adjust = (window, amount) => ({ kind: 'adjust', window, amount, dropWindows: [], expiresAtSeconds: 99 });
-const spend = (window, bounds, more) => ({
-  ...adjust(window, 1),
-  kind: 'spend',
-  bounds: bounds.map(([previous, current]) => ({ previous, current })),
-  nowSeconds: 10,
-  ...more,
-});
 const sorted = (item) => ({ ...item, tokens: item.tokens?.toSorted() });
 
 describe.each([
   ['memoryStore', () => memoryStore()],
-  ["the first release's memoryStore", () => firstRelease.memoryStore()],
+  ['a store that keeps JSON and runs applyChange', () => jsonStore()],
   ['dynamoStore', () => dynamo.store()],
   ['dynamoStore on an engine that omits the old item', () => dynamo.store({ endpoint: dynamo.engine.url })],
 ])('%s', (_, newStore) => {
@@ -62,24 +37,47 @@ test('npm run test:store runs them on the engine that the environment names', as
 });
 
 test('the expressions and the in-memory rules agree on any sequence of changes', async () => {
-  const token = fc.constantFrom('a', 'b', 'c');
-  const tokens = fc.uniqueArray(token, { minLength: 1 });
+  const ticket = fc.constantFrom('a', 'b', 'c');
+  const tickets = fc.uniqueArray(ticket, { minLength: 1 });
   const small = fc.integer({ min: 1, max: 3 });
-  const slots = fc.record({ tokens, strikes: small, lockedUntilMs: fc.constant(50) }, { requiredKeys: [] });
+  const receipt = fc.constantFrom(...'abcdef').map((letter) => letter.repeat(7));
+  const dropReceipts = fc.uniqueArray(receipt, { maxLength: 1 });
+  const optional = (arbitrary) => fc.option(arbitrary, { nil: undefined });
+  const change = (kind, fields) =>
+    fc
+      .record({ kind: fc.constant(kind), ...fields })
+      .filter((one) => !one.dropReceipts?.includes(one.receipt) && !one.dropSlices?.includes(one.slice));
+  const expiresAtSeconds = fc.constantFrom(98, 99);
+  const once = { receipt, dropReceipts, expiresAtSeconds };
+  const dropSlices = fc.uniqueArray(small, { maxLength: 1 });
+  const expected = fc.record({ tokens: tickets, strikes: small, lockedUntilMs: fc.constant(50) }, { requiredKeys: [] });
   const slotChange = fc.oneof(
-    fc.tuple(token, fc.record({ capacity: small, nowSeconds: fc.constantFrom(10, 99) })).map((a) => reserve(...a)),
-    fc.tuple(tokens, fc.record({ lockedUntilMs: fc.constantFrom(50, 60) })).map((a) => lock(...a)),
-    fc.tuple(token, token, fc.boolean()).map(([own, other, forget]) => release(own, [own, other], forget)),
-    fc.tuple(fc.oneof(fc.constant({}), slots), slots).map((args) => replace(...args)),
+    change('reserve', { ...once, ticket, capacity: small, nowSeconds: fc.constantFrom(10, 99) }),
+    change('restart', {
+      ...once,
+      ticket,
+      expected: fc.oneof(fc.constant({}), expected),
+      kept: tickets,
+      strikes: optional(small),
+      client: optional(ticket),
+    }),
+    change('lock', { tickets, lockedUntilMs: fc.constantFrom(50, 60), expiresAtSeconds }),
+    change('release', { ticket, tickets, forgetStrikes: fc.boolean(), dropReceipts }),
+    change('withdraw', { ...once, from: fc.record({ tickets }) }),
+    change('tidy', { dropTickets: tickets, dropSlices, dropReceipts }),
   );
+  const spend = change('spend', { ...once, slice: small, units: small, ifAtMost: optional(fc.nat(3)), dropSlices });
   const countChange = fc.oneof(
-    fc.tuple(small, fc.integer({ min: -2, max: 2 })).map((args) => adjust(...args)),
-    fc.tuple(small, fc.nat(2), fc.nat(2)).map(([window, p, c]) =>
-      spend(window, [
-        [p, c + 2],
-        [p + 2, c],
-      ]),
-    ),
+    spend,
+    spend,
+    change('refund', {
+      receipt,
+      dropReceipts,
+      units: fc.dictionary(small.map(String), small, { minKeys: 1, maxKeys: 2 }),
+      untilWrites: fc.nat(9),
+    }),
+    change('withdraw', { ...once, from: fc.record({ slice: small }) }),
+    change('tidy', { dropTickets: tickets, dropSlices, dropReceipts }),
   );
   const sequence = (change) => fc.array(change, { minLength: 10, maxLength: 15 });
   const [real, memory] = [dynamo.store(), memoryStore()];
@@ -91,5 +89,5 @@ test('the expressions and the in-memory rules agree on any sequence of changes',
       expect({ ...a, item: sorted(a.item) }).toEqual({ ...b, item: sorted(b.item) });
     }
   });
-  await fc.assert(property, { seed: 1, numRuns: 25 });
+  await fc.assert(property, { seed: 1, numRuns: 40 });
 });

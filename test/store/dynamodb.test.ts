@@ -1,6 +1,6 @@
 import { DynamoDBClient, ProvisionedThroughputExceededException, UpdateItemCommand } from '@aws-sdk/client-dynamodb';
-import { DynamoDBDocumentClient } from '@aws-sdk/lib-dynamodb';
-import { describe, expect, test } from 'vitest';
+import { DynamoDBDocumentClient, PutCommand } from '@aws-sdk/lib-dynamodb';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { dynamoStore } from '../../src/store/dynamodb/index.js';
 import { useDynamo } from '../support/dynamo.js';
 import { mockService } from '../support/mocks.js';
@@ -76,6 +76,52 @@ describe('on the wire', () => {
     expect(await dynamo.items()).toHaveLength(5);
     expect(JSON.stringify([dynamo.proxy.calls, world.events])).not.toMatch(/alice|203\.0\.113/);
   });
+});
+
+describe("within DynamoDB's limits", () => {
+  test('300 charges and refunds leave nothing that a later write cannot drop', async () => {
+    const world = createWorld(dynamo.store);
+    const limiter = world.limiter({ limit: 10, window: '1h' });
+    await inTurn(300, async () => {
+      for (const units of [1, -1]) await limiter.adjust('k', units);
+      world.pass(2);
+    });
+    world.pass(3700);
+    expect(await limiter.take('k')).toMatchObject({ allowed: true, remaining: 9 });
+    expect(world.events.filter(({ level }) => level !== 'debug')).toEqual([]);
+  });
+
+  test('an item with 400 expired slices, as format version 2 could leave it, still takes a write', async () => {
+    const world = createWorld(dynamo.store);
+    const limiter = world.limiter({ limit: 10, window: '1h' });
+    await limiter.take('k');
+    const slices = Object.fromEntries(times(400, (index) => [`w${world.nowMs - index * 1000}`, 0]));
+    const Item = { ...(await dynamo.items())[0], ...slices };
+    await dynamo.documents.send(new PutCommand({ TableName: dynamo.tableName, Item }));
+    world.pass(3700);
+    await limiter.peek('k');
+    await inTurn(5, () => limiter.take('k'));
+    expect(world.events.filter(({ level }) => level !== 'debug')).toEqual([]);
+    expect(JSON.stringify(await dynamo.items()).length).toBeLessThan(1000);
+  });
+
+  test('the 10,000 failures that a rule may count fit in one item, under any spelling', async () => {
+    const rules = { pair: { by: 'resource+ip', maxFailures: 10_000 } };
+    const lockout = createWorld(dynamo.store).lockout({ rules });
+    await attempt(lockout, 'failure', { ...ALICE, resource: 'admın' });
+    const [{ tokens }] = await dynamo.items();
+    expect([...tokens][0].length * 10_000).toBeLessThan(300_000);
+  });
+});
+
+test('a socket that has been idle for long is not used, and a fresh one is', async () => {
+  const store = dynamo.store();
+  const portOfRead = async () => (await dynamo.proxy.callsOf(() => store.read({ partition: 'p', sort: 's' })))[0].port;
+  const first = await portOfRead();
+  expect(await portOfRead()).toBe(first);
+  const frozen = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 60_000);
+  onTestFinished(() => frozen.mockRestore());
+  expect(await portOfRead()).not.toBe(first);
 });
 
 describe('errors', () => {

@@ -103,15 +103,9 @@ describe('version 2', () => {
   });
 });
 
-test("version 2: a pair's and an account's unlock void the earlier failures of an outage", async () => {
+test('version 2: the marks of unlocks are no counters, and change no answer', async () => {
   await open(unlocks);
-  const clients = [ALICE, BOB, { ...ALICE, ip: BOB.ip }];
-  const lockout = world.lockout();
-  world.pass(-1);
-  dynamo.proxy.fault = 'accessDenied';
-  for (const client of clients) await fail(lockout, 5, client);
-  dynamo.proxy.fault = undefined;
-  world.pass(6);
-  const attempts = await Promise.all(clients.map((client) => lockout.begin(client)));
-  expect(attempts.map(({ allowed }) => allowed)).toEqual([true, true, false]);
+  const { value: page } = await world.lockout().locks().next();
+  expect(page).toEqual({ scanned: 2, locks: [] });
+  expect((await attempt(world.lockout(), 'failure')).attemptsRemaining).toBe(4);
 });

@@ -22,7 +22,7 @@ function recover(world) {
   world.pass(6);
 }
 
-test.each(['hang', 'reset', 'error500', 'stalledBody', 'tableThrottle'])('%s is an outage', async (fault) => {
+test.each(['hang', 'reset', 'error500', 'stalledBody'])('%s is an outage', async (fault) => {
   const store = dynamo.store();
   const world = createWorld(() => store);
   const lockout = world.lockout();
@@ -33,8 +33,8 @@ test.each(['hang', 'reset', 'error500', 'stalledBody', 'tableThrottle'])('%s is 
   expect(world.eventsOf('degraded')[0]).toMatchObject({ level: 'error', onStoreError: 'fallback' });
   store.timeoutMs = 100_000;
   recover(world);
-  expect(await lockout.begin(ALICE)).toMatchObject({ reason: 'locked', retryAfterSeconds: 294 });
-  expect((await world.lockout().begin(ALICE)).reason).toBe('locked');
+  expect(await attempt(lockout, 'failure')).toMatchObject({ attemptsRemaining: 1 });
+  expect(world.eventsOf('recovered')).toHaveLength(1);
 });
 
 describe('a lost reply', () => {
@@ -56,13 +56,14 @@ describe('a lost reply', () => {
     expect(countAllowed(await fail(world.lockout(), 6))).toBe(5);
   });
 
-  test('may over-count a rate limit, and never under-counts', async () => {
-    const limiter = createWorld(dynamo.store).limiter({ limit: 5 });
+  test.each([6000, 3000])('to a take of %i charges it once', async (cost) => {
+    const limiter = newWorld().limiter({ limit: 10_000, window: 'calendar-month' });
     dynamo.proxy.fault = inSequence('lostReply');
-    expect(countAllowed(await inTurn(9, () => limiter.take('k')))).toBe(4);
+    expect(await limiter.take('k', { cost })).toMatchObject({ allowed: true, remaining: 10_000 - cost });
+    expect((await limiter.peek('k')).remaining).toBe(10_000 - cost);
   });
 
-  test('to a refund is not resent by the SDK', async () => {
+  test('to a withdrawal gives the units back once', async () => {
     const world = newWorld();
     await world.limiter({ limit: 5 }).take('k', { cost: 3 });
     world.pass(2);
@@ -72,15 +73,48 @@ describe('a lost reply', () => {
   });
 });
 
-describe('contention', () => {
-  test.each(['hotKey', 'transaction'])('%s wins no guess on any cold instance, and is no outage', async (fault) => {
+describe.each(['reset', 'lostReply', 'hotKey', 'tableThrottle'])('an adjustment that meets %s', (fault) => {
+  test.each([
+    [8000, 0, 4000],
+    [-8000, 0, 20_000],
+    [-8000, 1, 20_000],
+  ])('of %i units, in its call %i, is stored once', async (units, callsBefore, remaining) => {
     const world = newWorld();
-    dynamo.proxy.fault = fault;
-    const results = await inTurn(8, () => fail(world.lockout(), 3));
-    expect(new Set(results.flat().map(({ reason }) => reason))).toEqual(new Set(['busy']));
-    expect(await world.limiter().take('k')).toMatchObject({ reason: 'busy', retryAfterSeconds: 1 });
-    expect(world.eventsOf('degraded')).toEqual([]);
+    const newLimiter = () => world.limiter({ limit: 30_000, window: 'calendar-month' });
+    await newLimiter().take('k', { cost: 18_000 });
+    dynamo.proxy.fault = inSequence(...Array(callsBefore), fault);
+    expect(await newLimiter().adjust('k', units)).toMatchObject({ remaining, degraded: false });
+    expect((await newLimiter().peek('k')).remaining).toBe(remaining);
   });
+});
+
+test('a write that is throttled only when the SDK resends it is withdrawn', async () => {
+  const world = newWorld();
+  dynamo.proxy.fault = inSequence('lostReply', 'hotKey');
+  expect(await world.limiter().take('k', { cost: 9 })).toMatchObject({ reason: 'busy' });
+  await expect.poll(async () => (await world.limiter().peek('k')).remaining, { timeout: 20_000 }).toBe(100);
+});
+
+test.each([
+  ['deny', { reason: 'unavailable' }],
+  ['allow', { allowed: true }],
+])('a throttled table is an outage under %j', async (onStoreError, expected) => {
+  dynamo.proxy.fault = 'tableThrottle';
+  expect(await newWorld().lockout({ onStoreError }).begin(ALICE)).toMatchObject(expected);
+});
+
+describe('contention', () => {
+  test.each(['hotKey', 'transaction', 'otherRegion', 'tableThrottle'])(
+    '%s wins no guess on any cold instance, and is no outage',
+    async (fault) => {
+      const world = newWorld();
+      dynamo.proxy.fault = fault;
+      const results = await inParallel(8, () => fail(world.lockout(), 3));
+      expect(new Set(results.flat().map(({ reason }) => reason))).toEqual(new Set(['busy']));
+      expect(await world.limiter().take('k')).toMatchObject({ reason: 'busy', retryAfterSeconds: 1 });
+      expect(world.eventsOf('degraded')).toEqual([]);
+    },
+  );
 
   test('a throttle is answered without waiting out the back-off', async () => {
     dynamo.proxy.fault = inSequence('hotKey', 'hang');
@@ -106,7 +140,8 @@ test('after two failures an instance pauses, and then sends one probe', async ()
   const lockout = world.lockout();
   const signIn = (index) => attempt(lockout, 'success', { ...ALICE, resource: `user${index}` });
   dynamo.proxy.fault = 'accessDenied';
-  expect(await dynamo.proxy.callsOf(() => inTurn(50, signIn))).toHaveLength(2);
+  await inTurn(2, signIn);
+  expect(await dynamo.proxy.callsOf(() => inTurn(50, signIn))).toEqual([]);
   world.pass(5);
   expect(await dynamo.proxy.callsOf(() => inParallel(50, signIn))).toHaveLength(1);
   expect(world.events.filter(({ level }) => level === 'error')).toHaveLength(1);
@@ -162,7 +197,7 @@ describe('the secret', () => {
     expect(secret).toHaveBeenCalledOnce();
   });
 
-  test('while it is missing, memory decides, and its counts reach the store later', async () => {
+  test('while it is missing, memory decides', async () => {
     const world = createWorld();
     const secret = vi.fn().mockRejectedValue(new Error('down'));
     const lockout = world.lockout({ secret });
@@ -170,8 +205,19 @@ describe('the secret', () => {
     expect(world.eventsOf('degraded')[0].message).toMatch(/^SECRET_UNAVAILABLE/);
     secret.mockResolvedValue(SECRET);
     world.pass(6);
-    expect((await lockout.begin(ALICE)).reason).toBe('locked');
+    await fail(lockout, 5);
     expect((await world.lockout().begin(ALICE)).reason).toBe('locked');
+  });
+
+  test('units that were admitted without it reach the store later', async () => {
+    const world = createWorld();
+    const secret = vi.fn().mockRejectedValue(new Error('down'));
+    const limiter = world.limiter({ secret });
+    await inTurn(3, () => limiter.take('k'));
+    secret.mockResolvedValue(SECRET);
+    world.pass(6);
+    await limiter.take('other');
+    expect((await world.limiter().peek('k')).remaining).toBe(97);
   });
 });
 

@@ -6,6 +6,9 @@ import { listen, readBody } from '../../src/app/local/loopback.js';
 
 const JSON_TYPE = { 'Content-Type': 'application/x-amz-json-1.0' };
 
+/** DynamoDB's limit, which dynalite does not have. */
+const MAX_EXPRESSION_BYTES = 4096;
+
 const answer = (status, type, members = {}) => {
   const body = JSON.stringify({ __type: `com.amazonaws.dynamodb.v20120810#${type}`, message: type, ...members });
   return (response) => response.writeHead(status, JSON_TYPE).end(body);
@@ -21,6 +24,8 @@ const FAULTS = {
   hotKey: throttled('TableWriteKeyRangeThroughputExceeded'),
   tableThrottle: throttled('TableWriteMaxOnDemandThroughputExceeded'),
   transaction: answer(400, 'TransactionConflictException'),
+  otherRegion: answer(409, 'ReplicatedWriteConflictException'),
+  tooLong: answer(400, 'ValidationException', { message: 'Expression size has exceeded the maximum allowed size' }),
   accessDenied: answer(400, 'AccessDeniedException'),
   lostReply: (response, forward) => forward().then(() => response.socket.resetAndDestroy()),
 };
@@ -53,7 +58,9 @@ export async function startProxy(engineUrl, { delayMs = 0 } = {}) {
 
   const proxy = {
     calls: [],
-    /** A name from FAULTS, or a function from the call to one. */
+    /** How many calls it has received and not yet dealt with. */
+    pending: 0,
+    /** A name from FAULTS, promises to wait for as `{ beforeArrival, beforeReply }`, or a function from the call to one. */
     fault: undefined,
     /** The calls that `work` causes. */
     async callsOf(work) {
@@ -64,20 +71,27 @@ export async function startProxy(engineUrl, { delayMs = 0 } = {}) {
   };
 
   const server = createServer(async (request, response) => {
+    proxy.pending += 1;
     try {
       const action = request.headers['x-amz-target'].split('.')[1];
       const input = JSON.parse(await readBody(request));
-      const call = { action, input };
+      const call = { action, input, port: request.socket.remotePort };
       proxy.calls.push(call);
       const key = JSON.stringify(input.Key);
       const forward = () => inTurn(key, () => sendWithOldItem(request.headers, action, input));
       const fault = typeof proxy.fault === 'function' ? proxy.fault(call) : proxy.fault;
       if (delayMs) await setTimeout(delayMs);
-      if (fault) return await FAULTS[fault](response, forward);
+      const expressions = [input.UpdateExpression, input.ConditionExpression];
+      if (expressions.some((text) => text?.length > MAX_EXPRESSION_BYTES)) return FAULTS.tooLong(response);
+      if (typeof fault === 'string') return await FAULTS[fault](response, forward);
+      await fault?.beforeArrival;
       const [status, body] = await forward();
+      await fault?.beforeReply;
       response.writeHead(status, JSON_TYPE).end(body);
     } catch {
       response.destroy();
+    } finally {
+      proxy.pending -= 1;
     }
   });
   // The SDK would otherwise meet sockets that the server closed while a slow test was busy.

@@ -2,12 +2,14 @@
 // out: hashing names, and surviving a store's faults. Those would take most of the time.
 import { type Address, clientOf, DEFAULT_IPV6_PREFIX, parseAddress } from '../../identity/address.js';
 import { type CounterName, Keys, type Subject } from '../../identity/keys.js';
-import { attempts } from '../../lockout/attempts.js';
-import type { RuleCounter } from '../../lockout/counting.js';
+import { Admission } from '../../lockout/admission.js';
+import { ChallengeCheck } from '../../lockout/challenge.js';
+import type { RuleCounter } from '../../lockout/place.js';
 import { overrideRules, type Rule, toRules } from '../../lockout/rules.js';
+import { deviceTokenFor } from '../../lockout/trust.js';
 import { policyReader } from '../../policy/live.js';
 import { applyChange } from '../../store/changes.js';
-import type { Item } from '../../store/contract.js';
+import type { Change, Item, WriteResult } from '../../store/contract.js';
 import type { Visit } from '../../store/resilient/visit.js';
 import type { CodedLockout } from '../catalog.js';
 import type { PolicyDocument } from '../policy-document.js';
@@ -21,7 +23,7 @@ class PlainKeys extends Keys {
   }
 
   override counter({ id }: Subject, rule: string, part: string): CounterName {
-    return { id: [rule, part, id].join('\n'), key: undefined };
+    return { id: [rule, part, id].join('\n'), key: () => undefined };
   }
 }
 
@@ -40,10 +42,8 @@ export async function rehearse(
   const inForce = follow();
   const { visit, tidy } = plainStore();
   const clientAt = (address: Address | undefined): string => (address ? clientOf(address, ipv6Prefix) : '');
-  const lockout = attempts(
-    { now, report, keys, clientAt, inForce: () => inForce, openVisit: async () => visit },
-    devices.size > 0,
-  );
+  const parts = { now, report, keys, clientAt, inForce: () => inForce, trustsDevices: devices.size > 0 };
+  const challenge = new ChallengeCheck(undefined, report);
 
   const tokens = new Map<string | undefined, string | undefined>();
   const parsed: (Address | undefined)[] = Array(ADDRESSES_REMEMBERED);
@@ -65,8 +65,10 @@ export async function rehearse(
       addressIn(row),
       devices.get(row),
     ];
-    if (deviceHash && !tokens.has(deviceHash)) tokens.set(deviceHash, await lockout.trust({ resource, spelling }));
-    const attempt = await lockout.begin({ resource, spelling, address, device: tokens.get(deviceHash) });
+    if (deviceHash && !tokens.has(deviceHash))
+      tokens.set(deviceHash, await deviceTokenFor(parts, visit, { resource, spelling }, nowMs));
+    const applicant = { resource, spelling, address, device: tokens.get(deviceHash), challenge };
+    const attempt = await new Admission(parts, visit, applicant, nowMs).decide();
     if (attempt.allowed) await attempt.settle(isSuccess[row] ? 'success' : 'failure');
     onRow(row, attempt.allowed ? undefined : attempt.rule);
     // Other IPv6 addresses may still belong to the same client.
@@ -86,6 +88,16 @@ function plainStore(): { visit: Visit; tidy(nowMs: number, isLastOfName: boolean
   const written: RuleCounter[] = [];
   let sweepAtSize = 10_000;
   const known = ({ id }: CounterName): Item => items.get(id) ?? {};
+  /** Each counter as it was before its last claim. */
+  const beforeClaim = new WeakMap<CounterName, Item>();
+  function write(counter: RuleCounter, change: Change): WriteResult {
+    const after = applyChange(known(counter), change);
+    // No write is ever repeated here, so receipts are of no use.
+    if (after) items.set(counter.id, { ...after, receipts: undefined });
+    written.push(counter);
+    return { applied: after !== undefined, item: known(counter) };
+  }
+  const unused = (): Promise<never> => Promise.reject(new Error('A lockout spends no units.'));
   const visit: Visit = {
     degraded: false,
     isWaived: false,
@@ -93,14 +105,21 @@ function plainStore(): { visit: Visit; tidy(nowMs: number, isLastOfName: boolean
     known,
     recent: () => undefined,
     followUp: () => visit,
+    aside: (work) => work(),
     read: async (counter) => known(counter),
-    async write(counter: RuleCounter, change) {
-      const before = known(counter);
-      const item = applyChange(before, change);
-      if (item) items.set(counter.id, item);
-      written.push(counter);
-      return { applied: item !== undefined, item: item ?? before };
+    write: async (counter: RuleCounter, change) => write(counter, change),
+    release: async (counter: RuleCounter, change) => void write(counter, change),
+    async claim(counter: RuleCounter, _, plan) {
+      beforeClaim.set(counter, known(counter));
+      const claim = plan(known(counter), 'receipt', false);
+      return { isGranted: claim !== undefined && write(counter, claim).applied, item: known(counter), units: 0 };
     },
+    async withdraw(counter) {
+      items.set(counter.id, beforeClaim.get(counter) ?? {});
+      return known(counter);
+    },
+    charge: unused,
+    refund: unused,
   };
   function tidy(nowMs: number, isLastOfName: boolean, isLastOfAddress: boolean): void {
     for (const { id, rule } of written.splice(0)) {

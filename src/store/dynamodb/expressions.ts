@@ -1,119 +1,154 @@
-// Each change as one conditional update. Only fixed names and window numbers go into the expression itself.
-// `#ttl` and `#partition` stand for the table's own names, which may be reserved words.
-import type { Adjust, Change, Item, Replace, Spend } from '../contract.js';
-import { type Value, windowAttribute } from './format.js';
+// Each change as one conditional update, with the meaning that `applyChange` gives it.
+// A comparison with a missing attribute is false, so `NOT count > :most` holds if there is no count.
+import type { Change, Lock, Publish, Refund, Release, Reserve, Restart, Spend, Withdraw } from '../contract.js';
+import { ATTRIBUTES, serialAttribute, sliceAttribute, type TableAttributes, unitsAttribute } from './format.js';
+import { type Expressions, Update } from './update.js';
 
-export interface Update {
-  readonly UpdateExpression: string;
-  readonly ConditionExpression?: string;
-  readonly ExpressionAttributeValues: Record<string, Value | undefined>;
+const { tokens, lockedUntilMs, lockedTickets, strikes, client, writes, revokedAtMs, policy, version } = ATTRIBUTES;
+
+export function toExpressions(change: Change, table: TableAttributes): Expressions {
+  const update = new Update();
+  addChange(update, change, table);
+  if ('receipt' in change) addReceipt(update, change.receipt, change.kind !== 'withdraw');
+  if ('expiresAtSeconds' in change && change.kind !== 'withdraw') update.set(table.ttl, change.expiresAtSeconds);
+  if ('dropSlices' in change) update.remove(change.dropSlices.map(sliceAttribute));
+  if ('dropReceipts' in change) {
+    update.remove(change.dropReceipts.flatMap((receipt) => [serialAttribute(receipt), unitsAttribute(receipt)]));
+  }
+  return update.toExpressions();
 }
 
-const SET_TTL = 'SET #ttl = :ttl';
-
-export function toUpdate(change: Change): Update {
+function addChange(update: Update, change: Change, table: TableAttributes): void {
   switch (change.kind) {
     case 'reserve':
-      return {
-        UpdateExpression: `ADD tokens :tokens ${SET_TTL}`,
-        // The first alternative makes it safe for the SDK to resend.
-        ConditionExpression: [
-          'contains(tokens, :token) OR (attribute_not_exists(tokens) OR size(tokens) < :capacity)',
-          'attribute_not_exists(lockedUntil)',
-          '(attribute_not_exists(strikes) OR #ttl > :now)',
-        ].join(' AND '),
-        ExpressionAttributeValues: {
-          ':token': change.token,
-          ':tokens': new Set([change.token]),
-          ':capacity': change.capacity,
-          ':now': change.nowSeconds,
-          ':ttl': change.expiresAtSeconds,
-        },
-      };
+      reserve(update, change, table);
+      break;
+    case 'restart':
+      restart(update, change);
+      break;
     case 'lock':
-      return {
-        UpdateExpression: `${SET_TTL}, lockedUntil = :until`,
-        ConditionExpression: 'tokens = :tokens AND (attribute_not_exists(lockedUntil) OR lockedUntil = :until)',
-        ExpressionAttributeValues: {
-          ':tokens': new Set(change.tokens),
-          ':until': change.lockedUntilMs,
-          ':ttl': change.expiresAtSeconds,
-        },
-      };
+      lock(update, change);
+      break;
     case 'release':
-      return {
-        UpdateExpression: `DELETE tokens :tokens REMOVE lockedUntil${change.forgetStrikes ? ', strikes' : ''}`,
-        ConditionExpression: 'contains(tokens, :token)',
-        ExpressionAttributeValues: { ':token': change.token, ':tokens': new Set(change.tokens) },
-      };
-    case 'replace':
-      return replace(change);
+      release(update, change);
+      break;
     case 'spend':
-      return spend(change);
-    case 'adjust':
-      return change.amount >= 0
-        ? addToWindow(change)
-        : addToWindow(change, `${windowAttribute(change.window)} >= :least`, { ':least': -change.amount });
+      spend(update, change);
+      break;
+    case 'refund':
+      refund(update, change);
+      break;
+    case 'withdraw':
+      withdraw(update, change, table);
+      break;
+    case 'tidy':
+      update.onlyIf(`attribute_exists(${update.name(table.ttl)})`);
+      update.delete(tokens, change.dropTickets);
+      break;
+    case 'revoke':
+      raise(update, revokedAtMs, change.atMs);
+      update.set(sliceAttribute(change.atMs), 1);
+      update.remove([sliceAttribute(change.previousMs)]);
+      break;
     case 'publish':
-      return {
-        UpdateExpression: 'SET policy = :policy, version = :version',
-        // In a shared table, an item under this key that holds no policy is someone else's.
-        ConditionExpression: `${change.version === 1 ? 'attribute_not_exists(#partition) OR ' : ''}attribute_exists(policy) AND version = :before`,
-        ExpressionAttributeValues: {
-          ':policy': change.policy,
-          ':version': change.version,
-          ':before': change.version - 1,
-        },
-      };
+      publish(update, change, table);
+      break;
+    case 'recordVersion':
+      raise(update, version, change.version);
+      if (change.policy !== undefined) update.set(policy, change.policy);
+      break;
   }
 }
 
-function failureAttributes({ tokens, lockedUntilMs, strikes }: Item): [string, Value | undefined][] {
-  return Object.entries({ tokens: tokens && new Set(tokens), lockedUntil: lockedUntilMs, strikes });
+function addReceipt(update: Update, receipt: string, mustBeNew: boolean): void {
+  if (mustBeNew) update.expect(serialAttribute(receipt), undefined);
+  const next = `${orZero(update, writes)} + ${update.value(1)}`;
+  update.compute(serialAttribute(receipt), next);
+  update.compute(writes, next);
 }
 
-function replace({ expected, item }: Replace): Update {
-  const values: Update['ExpressionAttributeValues'] = { ':ttl': item.expiresAtSeconds };
-  const equals = (name: string, placeholder: string, value: Value): string => {
-    values[placeholder] = value;
-    return `${name} = ${placeholder}`;
-  };
-  const conditions = failureAttributes(expected).map(([name, value]) =>
-    value === undefined ? `attribute_not_exists(${name})` : equals(name, `:old_${name}`, value),
-  );
-  const next = failureAttributes(item);
-  const sets = next.flatMap(([name, value]) => (value === undefined ? [] : equals(name, `:${name}`, value)));
-  const removals = next.flatMap(([name, value]) => (value === undefined ? name : []));
-  return {
-    UpdateExpression: [SET_TTL, ...sets].join(', ') + remove(removals),
-    ConditionExpression: conditions.join(' AND '),
-    ExpressionAttributeValues: values,
-  };
+function reserve(update: Update, change: Reserve, table: TableAttributes): void {
+  const isFull = `size(${update.name(tokens)}) >= ${update.value(change.capacity)}`;
+  const isExpired = `${update.name(table.ttl)} <= ${update.value(change.nowSeconds)}`;
+  update.onlyIf(`NOT (attribute_exists(${update.name(tokens)}) AND ${isFull})`);
+  update.onlyIf(`NOT (attribute_exists(${update.name(strikes)}) AND ${isExpired})`);
+  update.expect(lockedUntilMs, undefined);
+  update.add(tokens, [change.ticket]);
+  if (change.client) update.set(client, change.client);
 }
 
-// Written as what must not hold: a comparison with a missing count is false, which makes that count zero.
-function spend(change: Spend): Update {
-  const [previous, current, next] = [-1, 0, 1].map((offset) => windowAttribute(change.window + offset));
-  const aboveStairs = change.bounds.map((_, step) =>
-    step === 0 ? `${current} > :c0` : `${previous} > :p${step - 1} AND ${current} > :c${step}`,
-  );
-  const forbidden = [...aboveStairs, `${previous} > :p${change.bounds.length - 1}`, `attribute_exists(${next})`];
-  const values = change.bounds.flatMap((bound, step) => [
-    [`:p${step}`, bound.previous],
-    [`:c${step}`, bound.current],
-  ]);
-  return addToWindow(change, `NOT (${forbidden.join(' OR ')})`, Object.fromEntries(values));
+function restart(update: Update, change: Restart): void {
+  update.expect(tokens, change.expected.tokens);
+  update.expect(lockedUntilMs, change.expected.lockedUntilMs);
+  update.expect(strikes, change.expected.strikes);
+  update.set(tokens, [...change.kept, change.ticket]);
+  update.set(strikes, change.strikes);
+  update.remove([lockedUntilMs, lockedTickets]);
+  if (change.client) update.set(client, change.client);
 }
 
-function addToWindow(change: Spend | Adjust, condition?: string, values: Record<string, number> = {}): Update {
-  const drops = change.dropWindows.map(windowAttribute);
-  return {
-    UpdateExpression: `ADD ${windowAttribute(change.window)} :amount ${SET_TTL}${remove(drops)}`,
-    ConditionExpression: condition,
-    ExpressionAttributeValues: { ...values, ':amount': change.amount, ':ttl': change.expiresAtSeconds },
-  };
+function lock(update: Update, change: Lock): void {
+  const end = update.name(lockedUntilMs);
+  update.expect(tokens, change.tickets);
+  update.onlyIf(`(attribute_not_exists(${end}) OR ${end} = ${update.value(change.lockedUntilMs)})`);
+  update.set(lockedUntilMs, change.lockedUntilMs);
+  update.set(lockedTickets, change.tickets.length);
 }
 
-function remove(attributes: readonly string[]): string {
-  return attributes.length > 0 ? ` REMOVE ${attributes.join(', ')}` : '';
+function release(update: Update, change: Release): void {
+  update.onlyIf(`contains(${update.name(tokens)}, ${update.value(change.ticket)})`);
+  update.delete(tokens, change.tickets);
+  update.remove([lockedUntilMs, lockedTickets]);
+  if (change.forgetStrikes) update.remove([strikes]);
+}
+
+function spend(update: Update, { slice, units, ifAtMost, receipt }: Spend): void {
+  const count = sliceAttribute(slice);
+  if (ifAtMost !== undefined) update.onlyIf(`NOT ${update.name(count)} > ${update.value(ifAtMost)}`);
+  update.add(count, units);
+  update.set(unitsAttribute(receipt), units);
+}
+
+function refund(update: Update, change: Refund): void {
+  update.onlyIf(`NOT ${update.name(writes)} > ${update.value(change.untilWrites)}`);
+  for (const [slice, units] of Object.entries(change.units)) {
+    const count = sliceAttribute(Number(slice));
+    update.onlyIf(`${update.name(count)} >= ${update.value(units)}`);
+    update.add(count, -units);
+  }
+}
+
+function withdraw(update: Update, { receipt, from, expiresAtSeconds }: Withdraw, { ttl }: TableAttributes): void {
+  update.compute(ttl, `if_not_exists(${update.name(ttl)}, ${update.value(expiresAtSeconds)})`);
+  if ('tickets' in from) {
+    update.delete(tokens, from.tickets);
+    return;
+  }
+  const count = sliceAttribute(from.slice);
+  const units = unitsAttribute(receipt);
+  update.onlyIf(`NOT ${update.name(count)} < ${update.name(units)}`);
+  update.compute(count, `${orZero(update, count)} - ${orZero(update, units)}`);
+  update.set(units, 0);
+}
+
+function publish(update: Update, change: Publish, table: TableAttributes): void {
+  // In a shared table, an item under this key that holds no policy is someone else's.
+  if (change.version === 1) {
+    update.expect(table.partition, undefined);
+  } else {
+    update.onlyIf(`attribute_exists(${update.name(policy)})`);
+    update.expect(version, change.version - 1);
+  }
+  update.set(policy, change.policy);
+  update.set(version, change.version);
+}
+
+/** Sets a number only if that makes it larger. */
+function raise(update: Update, attribute: string, value: number): void {
+  update.onlyIf(`NOT ${update.name(attribute)} >= ${update.value(value)}`);
+  update.set(attribute, value);
+}
+
+function orZero(update: Update, attribute: string): string {
+  return `if_not_exists(${update.name(attribute)}, ${update.value(0)})`;
 }

@@ -1,6 +1,7 @@
 import { causedBy, type ErrorCode, type LimiterError } from '../../base/errors.js';
 
 const THROTTLES = ['ThrottlingException', 'ProvisionedThroughputExceededException', 'RequestLimitExceeded'];
+const CONFLICTS = ['TransactionConflictException', 'ReplicatedWriteConflictException'];
 
 interface SdkError extends Error {
   readonly throttlingReasons?: readonly { readonly reason?: string }[];
@@ -11,19 +12,23 @@ export function isNamed(error: unknown, ...names: string[]): error is SdkError {
   return error instanceof Error && names.includes(error.name);
 }
 
-export function isThrottle(error: unknown): error is SdkError {
-  return isNamed(error, ...THROTTLES);
+/** Whether DynamoDB turned the call away because too many others want the same key or table. */
+export function isTurnedAway(error: unknown): boolean {
+  return isNamed(error, ...THROTTLES, ...CONFLICTS);
 }
 
 /** Turns the errors that an operator can act on into ones that say how. Others pass unchanged. */
-export function explain(error: unknown, tableName: string): unknown {
-  const explained = (code: ErrorCode, detail: string): LimiterError => causedBy(error, code, detail);
-  if (isNamed(error, 'TransactionConflictException')) {
-    return explained('STORE_BUSY', `a transaction holds one key of table ${tableName}; its clients are told to retry.`);
+export function explain(error: unknown, tableName: string, wasResent: boolean = false): unknown {
+  // The limiter withdraws a write whose error was caused by a time-out, because that write may have landed.
+  const cause = wasResent ? causedBy(error, 'TIMEOUT', 'an earlier try went unanswered.') : error;
+  const explained = (code: ErrorCode, detail: string): LimiterError => causedBy(cause, code, detail);
+  if (isNamed(error, ...CONFLICTS)) {
+    const problem = `a transaction or another region is writing one key of table ${tableName}`;
+    return explained('STORE_BUSY', `${problem}; its clients are told to retry.`);
   }
-  if (isThrottle(error)) {
+  if (isNamed(error, ...THROTTLES)) {
     const reasons = (error.throttlingReasons ?? error.ThrottlingReasons ?? []).map(({ reason }) => reason ?? '');
-    // With no reason given it may be a hot key, and taking that for an outage would hand out guesses.
+    // With no reason given it may be a hot key, which is the stricter reading.
     return reasons.length === 0 || reasons.some((reason) => reason.endsWith('KeyRangeThroughputExceeded'))
       ? explained('STORE_BUSY', `table ${tableName} is throttling one key; its clients are told to retry.`)
       : explained('STORE_THROTTLED', `table ${tableName} is throttled (${reasons}); raise its throughput.`);
@@ -39,11 +44,4 @@ export function explain(error: unknown, tableName: string): unknown {
     return explained('ACCESS_DENIED', `access to table ${tableName} was denied; ${remedy}.`);
   }
   return error;
-}
-
-/** Carries an error past the SDK's retry loop. It is not the `cause`, because the SDK looks there too. */
-export class NotRetried extends Error {
-  constructor(readonly original: unknown) {
-    super('not retried');
-  }
 }

@@ -2,7 +2,7 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import * as v from 'valibot';
 import { fields, must, type Schema } from '../../base/validate.js';
-import type { Item, ItemKey } from '../contract.js';
+import type { Item, ItemKey, Receipt } from '../contract.js';
 
 /** The names of a table's two string keys, and of its TTL attribute. */
 export interface TableAttributes {
@@ -11,6 +11,22 @@ export interface TableAttributes {
   readonly ttl: string;
 }
 
+/** The attribute of each plain field. A leading underscore keeps a name clear of a shared table's key names. */
+export const ATTRIBUTES = {
+  tokens: 'tokens',
+  lockedUntilMs: 'lockedUntil',
+  lockedTickets: '_lockedTickets',
+  strikes: 'strikes',
+  client: '_client',
+  writes: '_writes',
+  revokedAtMs: '_revokedAt',
+  policy: 'policy',
+  version: 'version',
+} as const satisfies Partial<Record<keyof Item, string>>;
+
+const SLICE_ATTRIBUTE = /^w\d+$/;
+const SERIAL_ATTRIBUTE = /^@[\w-]{7}$/;
+
 export const attributesSchema: Schema<Partial<TableAttributes>> = fields({
   partition: name(),
   sort: name(),
@@ -18,8 +34,12 @@ export const attributesSchema: Schema<Partial<TableAttributes>> = fields({
 });
 
 function name(): Schema<string | undefined> {
+  const taken: readonly string[] = ['', ...Object.values(ATTRIBUTES)];
   const isFree = (value: unknown): boolean =>
-    typeof value === 'string' && !/^(|tokens|lockedUntil|strikes|policy|version|w\d+)$/.test(value);
+    typeof value === 'string' &&
+    !taken.includes(value) &&
+    !SLICE_ATTRIBUTE.test(value) &&
+    !SERIAL_ATTRIBUTE.test(value);
   return v.optional(must<string>(isFree, 'give an attribute name that the items do not use for something else'));
 }
 
@@ -31,22 +51,32 @@ export function withDefaultNames({
   return { partition, sort, ttl };
 }
 
-export function windowAttribute(window: number): string {
-  // Only a clock near zero gives a negative window, and an expression takes no minus sign in a name.
-  return `w${window}`.replace('-', '_');
+export function sliceAttribute(slice: number): string {
+  return `w${slice}`;
+}
+
+// A receipt is two attributes, because an update can compute only with a number that stands on its own.
+export function serialAttribute(receipt: string): string {
+  return `@${receipt}`;
+}
+
+export function unitsAttribute(receipt: string): string {
+  return `+${receipt}`;
 }
 
 // Items have only three kinds of value. lib-dynamodb would add 11 kB to every guarded handler to convert them.
-export type Value = string | number | ReadonlySet<string>;
+export type Value = string | number | readonly string[];
 
 type Attributes = Record<string, AttributeValue>;
 
-export function encodeValues(values: Readonly<Record<string, Value | undefined>>): Attributes {
-  const encode = (value: Value | undefined): AttributeValue => {
-    if (typeof value === 'object') return { SS: [...value] };
-    return typeof value === 'string' ? { S: value } : { N: String(value) };
-  };
-  return Object.fromEntries(Object.entries(values).map(([name, value]) => [name, encode(value)]));
+/** A list is stored as a set. */
+export function encodeValue(value: Value): AttributeValue {
+  if (typeof value === 'object') return { SS: [...new Set(value)] };
+  return typeof value === 'string' ? { S: value } : { N: String(value) };
+}
+
+function decodeValue(value: AttributeValue | undefined): Value | undefined {
+  return value?.N === undefined ? (value?.S ?? value?.SS) : Number(value.N);
 }
 
 export function encodeKey(names: TableAttributes, { partition, sort }: ItemKey): Attributes {
@@ -58,15 +88,24 @@ export function decodeKey(names: TableAttributes, attributes: Attributes): ItemK
 }
 
 export function decodeItem(names: TableAttributes, attributes: Attributes = {}): Item {
-  const number = (name: string): number | undefined => (attributes[name]?.N ? Number(attributes[name].N) : undefined);
-  const windows = Object.keys(attributes).filter((name) => /^w\d+$/.test(name));
+  const plain = Object.entries({ ...ATTRIBUTES, expiresAtSeconds: names.ttl });
   return {
-    tokens: attributes.tokens?.SS,
-    lockedUntilMs: number('lockedUntil'),
-    strikes: number('strikes'),
-    counts: windows.length > 0 ? Object.fromEntries(windows.map((w) => [w.slice(1), number(w) ?? 0])) : undefined,
-    policy: attributes.policy?.S,
-    version: number('version'),
-    expiresAtSeconds: number(names.ttl),
+    ...Object.fromEntries(plain.map(([field, attribute]) => [field, decodeValue(attributes[attribute])])),
+    counts: decodeNumbered(attributes, SLICE_ATTRIBUTE, (units) => units),
+    receipts: decodeNumbered(attributes, SERIAL_ATTRIBUTE, (serial, receipt): Receipt => {
+      const units = attributes[unitsAttribute(receipt)]?.N;
+      return units === undefined ? [serial] : [serial, Number(units)];
+    }),
   };
+}
+
+/** Decodes the numbers whose attributes match, under their names without the first character. */
+function decodeNumbered<T>(
+  attributes: Attributes,
+  pattern: RegExp,
+  decode: (value: number, name: string) => T,
+): Record<string, T> | undefined {
+  const matching = Object.entries(attributes).filter(([attribute]) => pattern.test(attribute));
+  const decoded = matching.map(([attribute, { N }]) => [attribute.slice(1), decode(Number(N), attribute.slice(1))]);
+  return decoded.length > 0 ? Object.fromEntries(decoded) : undefined;
 }

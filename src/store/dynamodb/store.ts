@@ -12,17 +12,18 @@ import { check, fields, text, wholeNumber, withMethod } from '../../base/validat
 import { COUNTER_PREFIX } from '../../identity/keys.js';
 import type { Change, Item, ItemKey, Page, ScanPage, Store, WriteResult } from '../contract.js';
 import { checkPolicySize } from '../policy-size.js';
-import { toUpdate } from './expressions.js';
-import { explain, isNamed, isThrottle, NotRetried } from './failures.js';
+import { toExpressions } from './expressions.js';
+import { explain, isNamed } from './failures.js';
 import {
   attributesSchema,
   decodeItem,
   decodeKey,
   encodeKey,
-  encodeValues,
   type TableAttributes,
   withDefaultNames,
 } from './format.js';
+import { IdleSockets } from './idle-sockets.js';
+import { INSIDE_RETRIES, Tries } from './tries.js';
 
 export interface DynamoStoreOptions {
   readonly tableName: string;
@@ -33,8 +34,6 @@ export interface DynamoStoreOptions {
   /** The deadline for all the calls of one decision. An instance's first gets 1500 ms more. Default 500. */
   readonly timeoutMs?: number;
 }
-
-const CONDITION_FAILED = 'ConditionalCheckFailedException';
 
 const optionsSchema = fields({
   tableName: text("give the table's name; LimiterTable.connect() puts it in LIMITER_TABLE_NAME"),
@@ -58,54 +57,48 @@ export function dynamoStore(options: DynamoStoreOptions): Store {
   } = check(optionsSchema, options, 'INVALID_OPTIONS');
   const names = withDefaultNames(attributes);
 
-  const explained = (error: unknown): never => {
-    throw explain(error instanceof NotRetried ? error.original : error, TableName);
-  };
+  const idleSockets = new IdleSockets(client);
 
-  /** Runs inside the SDK's retry loop. Its back-off would outlast the deadline and make a throttle look like a hang. */
-  function stopRetryOn(isFinal: (error: unknown) => boolean) {
-    return <Args, Result>(next: (args: Args) => Promise<Result>) =>
-      (args: Args): Promise<Result> =>
-        next(args).catch((error: unknown) => {
-          throw isFinal(error) ? new NotRetried(error) : error;
-        });
+  /** Makes one call. `tries` is given for a call that a decision waits for. */
+  async function call<Output>(send: () => Promise<Output>, tries?: Tries): Promise<Output> {
+    idleSockets.close();
+    try {
+      return await send();
+    } catch (error) {
+      throw explain(tries?.contention ?? error, TableName, tries?.wasResent);
+    } finally {
+      idleSockets.watch();
+    }
   }
-  const insideRetries = { step: 'finalizeRequest', priority: 'low' } as const;
 
   async function read(key: ItemKey, abortSignal?: AbortSignal): Promise<Item> {
     const command = new GetItemCommand({ TableName, Key: encodeKey(names, key), ConsistentRead: true });
-    command.middlewareStack.add(stopRetryOn(isThrottle), insideRetries);
-    return decodeItem(names, (await client.send(command, { abortSignal }).catch(explained)).Item);
+    const tries = new Tries();
+    command.middlewareStack.add(tries.middleware, INSIDE_RETRIES);
+    const { Item } = await call(() => client.send(command, { abortSignal }), tries);
+    return decodeItem(names, Item);
   }
 
   async function write(key: ItemKey, change: Change, abortSignal?: AbortSignal): Promise<WriteResult> {
     if (change.kind === 'publish') checkPolicySize(change.policy);
-    const { UpdateExpression, ConditionExpression, ExpressionAttributeValues: values } = toUpdate(change);
-    // DynamoDB refuses a name that the expressions do not use, and an empty list of them.
-    const used = Object.entries(names).filter(([role]) =>
-      `${UpdateExpression}${ConditionExpression}`.includes(`#${role}`),
-    );
     const command = new UpdateItemCommand({
       TableName,
       Key: encodeKey(names, key),
-      UpdateExpression,
-      ConditionExpression,
-      ExpressionAttributeNames:
-        used.length > 0 ? Object.fromEntries(used.map(([role, name]) => [`#${role}`, name])) : undefined,
-      ExpressionAttributeValues: encodeValues(values),
+      ...toExpressions(change, names),
       ReturnValues: 'ALL_NEW',
       ReturnValuesOnConditionCheckFailure: 'ALL_OLD',
     });
-    // A refund that is sent twice would under-count.
-    const isFinal = change.kind === 'adjust' ? (error: unknown) => !isNamed(error, CONDITION_FAILED) : isThrottle;
-    command.middlewareStack.add(stopRetryOn(isFinal), insideRetries);
+    const tries = new Tries();
+    command.middlewareStack.add(tries.middleware, INSIDE_RETRIES);
     try {
-      return { applied: true, item: decodeItem(names, (await client.send(command, { abortSignal })).Attributes) };
+      const { Attributes } = await call(() => client.send(command, { abortSignal }), tries);
+      return { applied: true, item: decodeItem(names, Attributes) };
     } catch (error) {
-      if (!isNamed(error, CONDITION_FAILED)) return explained(error);
+      if (!isNamed(error, 'ConditionalCheckFailedException')) throw error;
       const old = (error as ConditionalCheckFailedException).Item;
       // Emulators leave the item out, and so does DynamoDB when there is none.
-      return { applied: false, item: old ? decodeItem(names, old) : await read(key, abortSignal) };
+      const item = old ? decodeItem(names, old) : await read(key, abortSignal);
+      return { applied: false, item, ...(tries.wasResent && { wasResent: true }) };
     }
   }
 
@@ -118,15 +111,14 @@ export function dynamoStore(options: DynamoStoreOptions): Store {
       ExclusiveStartKey: after === undefined ? undefined : encodeKey(names, { partition, sort: after }),
       ConsistentRead: true,
     });
-    const { Items = [], LastEvaluatedKey } = await client.send(command, { abortSignal }).catch(explained);
+    const { Items = [], LastEvaluatedKey } = await call(() => client.send(command, { abortSignal }));
     const items = Items.map((item) => ({ sort: decodeKey(names, item).sort, item: decodeItem(names, item) }));
     return { items, next: LastEvaluatedKey?.[names.sort]?.S };
   }
 
   async function remove(key: ItemKey, abortSignal?: AbortSignal): Promise<void> {
-    await client
-      .send(new DeleteItemCommand({ TableName, Key: encodeKey(names, key) }), { abortSignal })
-      .catch(explained);
+    const command = new DeleteItemCommand({ TableName, Key: encodeKey(names, key) });
+    await call(() => client.send(command, { abortSignal }));
   }
 
   async function scan(after?: string, abortSignal?: AbortSignal): Promise<ScanPage> {
@@ -138,7 +130,7 @@ export function dynamoStore(options: DynamoStoreOptions): Store {
       ExpressionAttributeValues: { ':prefix': { S: COUNTER_PREFIX } },
       ExclusiveStartKey: after && JSON.parse(after),
     });
-    const { Items = [], LastEvaluatedKey } = await client.send(command, { abortSignal }).catch(explained);
+    const { Items = [], LastEvaluatedKey } = await call(() => client.send(command, { abortSignal }));
     const items = Items.map((item) => ({ key: decodeKey(names, item), item: decodeItem(names, item) }));
     return { items, next: JSON.stringify(LastEvaluatedKey) };
   }

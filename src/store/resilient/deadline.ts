@@ -1,79 +1,67 @@
 import { causedBy } from '../../base/errors.js';
-import { endsWithin, patiently, timedOut } from '../../base/timeout.js';
-import { releasing, tokensAddedBy } from '../changes.js';
-import type { Change, Item, ItemKey, Store, WriteResult } from '../contract.js';
+import { endsWithin, timedOut } from '../../base/timeout.js';
 import type { Health } from './health.js';
 
-/** How long a write to a slow key is followed after its decision has given up. */
-const LATE_REPLY_MS = 5000;
+/**
+ * The time that one decision has for the store. A flood queues on one key, and taking that for an outage would
+ * hand out guesses. So a call that is still waiting at half time sends a probe to another key. When time is up,
+ * the call throws STORE_BUSY if the store has answered meanwhile, and otherwise TIMEOUT.
+ */
+export class Deadline {
+  readonly #halfwayAtTick: number;
+  /** Set when the probe is sent, so that a stalled process does not lose the second half. */
+  #endsAtTick: number | undefined;
+  #ownWrites = 0;
+  #otherWritesAtProbe = 0;
 
-/** The store calls of one decision. When time is up they throw STORE_BUSY for a slow key, and otherwise TIMEOUT. */
-export interface Deadline {
-  readonly allowanceMs: number;
-  wait<T>(work: () => Promise<T>): Promise<T>;
-  read(key: ItemKey): Promise<Item>;
-  write(key: ItemKey, change: Change, takeBackIfLate?: boolean): Promise<WriteResult>;
-}
-
-export function startDeadline(store: Store, health: Health): Deadline {
-  const allowanceMs = health.allowanceMs();
-  const halfwayAtTick = performance.now() + allowanceMs / 2;
-  let endsAtTick = Number.POSITIVE_INFINITY;
-  // The store is up if it answers the probe or, where that queues for a connection, another decision's write.
-  // This decision's own writes prove nothing: a store that is too slow on every key still answers the first.
-  let [ownWrites, otherWritesAtProbe] = [0, 0];
-  const otherWrites = (): number => health.writesAnswered - ownWrites;
-  const isStoreUp = (): boolean => otherWrites() > otherWritesAtProbe;
-
-  function timeIsUp(): Error {
-    const timeout = timedOut('the store', allowanceMs);
-    return isStoreUp() ? causedBy(timeout, 'STORE_BUSY', 'one key is slow; its clients are told to retry.') : timeout;
+  constructor(
+    private readonly health: Health,
+    readonly allowanceMs: number = health.allowanceMs(),
+  ) {
+    this.#halfwayAtTick = performance.now() + allowanceMs / 2;
   }
 
-  async function wait<T>(
-    work: (signal: AbortSignal) => Promise<T>,
-    undo?: (late: Promise<T>) => Promise<void>,
-  ): Promise<T> {
-    if (performance.now() >= endsAtTick) throw timeIsUp();
+  async wait<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    if (this.hasPassed()) throw this.#timeIsUp();
     const controller = new AbortController();
     const reply = work(controller.signal);
-    if (await endsWithin(halfwayAtTick - performance.now(), reply)) return reply;
-    if (endsAtTick === Number.POSITIVE_INFINITY) {
-      // The second half is counted from the probe, so that a stalled process does not lose it.
-      endsAtTick = performance.now() + allowanceMs / 2;
-      otherWritesAtProbe = otherWrites();
-      health.probe().catch(() => {});
-    }
-    if (await endsWithin(endsAtTick - performance.now(), reply)) return reply;
-    // This is not awaited, or it would double the wait.
-    if (undo && isStoreUp()) endsWithin(LATE_REPLY_MS, undo(reply)).then(() => controller.abort());
-    else controller.abort();
-    throw timeIsUp();
+    if (await endsWithin(this.#halfwayAtTick - performance.now(), reply)) return reply;
+    this.#endsAtTick ??= this.#probe();
+    if (await endsWithin(this.#endsAtTick - performance.now(), reply)) return reply;
+    controller.abort();
+    throw this.#timeIsUp();
   }
 
-  async function read(key: ItemKey): Promise<Item> {
-    const item = await wait((signal) => store.read(key, signal));
-    health.answered('read');
-    return item;
+  /** Waits for a call to the store, and tells `health` of its answer. */
+  async call<T>(kind: 'read' | 'write', work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const answer = await this.wait(work);
+    this.health.answered(kind);
+    if (kind === 'write') this.#ownWrites += 1;
+    return answer;
   }
 
-  async function write(key: ItemKey, change: Change, takeBackIfLate?: boolean): Promise<WriteResult> {
-    const undo = (late: Promise<WriteResult>): Promise<void> => takeBack(store, key, change, late);
-    const result = await wait((signal) => store.write(key, change, signal), takeBackIfLate ? undo : undefined);
-    health.answered('write');
-    ownWrites += 1;
-    return result;
+  hasPassed(): boolean {
+    return this.#endsAtTick !== undefined && performance.now() >= this.#endsAtTick;
   }
 
-  return { allowanceMs, wait, read, write };
-}
+  /** Returns when the second half ends. */
+  #probe(): number {
+    this.#otherWritesAtProbe = this.#otherWrites();
+    this.health.probe().catch(() => {});
+    return performance.now() + this.allowanceMs / 2;
+  }
 
-/** The client has heard "busy", but its write may still land. */
-async function takeBack(store: Store, key: ItemKey, change: Change, late: Promise<WriteResult>): Promise<void> {
-  const send = (undo: Change): Promise<unknown> => patiently((signal) => store.write(key, undo, signal));
-  const [token] = tokensAddedBy(change);
-  if (token) await send(releasing(token));
-  if (change.kind !== 'spend' || !(await late).applied) return;
-  const { window, amount, expiresAtSeconds } = change;
-  await send({ kind: 'adjust', window, amount: -amount, dropWindows: [], expiresAtSeconds });
+  /**
+   * The probe, and the writes of parallel decisions, which count because the probe may queue for a connection.
+   * This decision's own writes prove nothing: a store that is too slow on every key still answers the first.
+   */
+  #otherWrites(): number {
+    return this.health.writesAnswered - this.#ownWrites;
+  }
+
+  #timeIsUp(): Error {
+    const timeout = timedOut('the store', this.allowanceMs);
+    const isStoreUp = this.#otherWrites() > this.#otherWritesAtProbe;
+    return isStoreUp ? causedBy(timeout, 'STORE_BUSY', 'one key is slow; its clients are told to retry.') : timeout;
+  }
 }

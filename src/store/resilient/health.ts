@@ -5,14 +5,16 @@ import type { OnStoreError, Report } from '../../base/events.js';
 import { OUTAGE_PAUSE_MS } from '../../base/refusal.js';
 import { endsWithin, withTimeout } from '../../base/timeout.js';
 import { COUNTER_PREFIX } from '../../identity/keys.js';
-import { releasing } from '../changes.js';
-import type { ItemKey, Store } from '../contract.js';
+import type { ItemKey, Release, Store } from '../contract.js';
 
 const FAILURES_BEFORE_PAUSE = 2;
 const WARM_UP_PATIENCE_MS = 100;
 
 // A first call also pays for DNS, TLS, credentials and the secret, on a cold CPU.
 const FIRST_CALL_EXTRA_MS = 1500;
+
+/** A write that cannot apply. A read would not show a store that reads and cannot write. */
+const PROBE: Release = { kind: 'release', ticket: 'probe', tickets: [], forgetStrikes: false, dropReceipts: [] };
 
 /** What one instance believes about the store: whether it is worth asking, and for how long. */
 export class Health {
@@ -38,18 +40,25 @@ export class Health {
    * one that went on from memory could be given the same last guess as one that asked the store.
    */
   async isWorthAsking(trial = (): Promise<void> => this.probe()): Promise<boolean> {
-    if (this.#failures >= FAILURES_BEFORE_PAUSE && !isWithin(OUTAGE_PAUSE_MS, this.#failedAtMs, this.now())) {
+    if (this.isPaused() && !isWithin(OUTAGE_PAUSE_MS, this.#failedAtMs, this.now())) {
       this.#trial ??= this.#try(trial);
       await this.#trial;
       this.#trial = undefined;
     }
-    return this.#failures < FAILURES_BEFORE_PAUSE;
+    return !this.isPaused();
   }
 
-  /** A write that cannot apply. A read would not show a store that reads and cannot write. */
+  isPaused(): boolean {
+    return this.#failures >= FAILURES_BEFORE_PAUSE;
+  }
+
   async probe(): Promise<void> {
-    const write = this.#callUnusedKey((key, signal) => this.store.write(key, releasing('probe'), signal));
-    await write.catch((error: unknown) => hasCode(error, 'STORE_BUSY') || Promise.reject(error));
+    try {
+      await this.#callUnusedKey((key, signal) => this.store.write(key, PROBE, signal));
+    } catch (error) {
+      // A store that turns a write away has answered.
+      if (!isContention(error, this.onStoreError)) throw error;
+    }
     this.writesAnswered += 1;
   }
 
@@ -64,7 +73,10 @@ export class Health {
 
   answered(call: 'read' | 'write'): void {
     this.#isWarm = true;
-    if (call === 'write') [this.writesAnswered, this.#failures] = [this.writesAnswered + 1, 0];
+    if (call === 'write') {
+      this.writesAnswered += 1;
+      this.#failures = 0;
+    }
     if (this.#hasReportedOutage && this.#failures === 0) {
       this.#hasReportedOutage = !this.report({ type: 'recovered', message: 'The store answers again.' });
     }
@@ -87,9 +99,17 @@ export class Health {
     }
   }
 
-  /** No queue can hold up such a call. */
+  /** Uses a random key, so a hot key cannot delay it. */
   #callUnusedKey<T>(call: (key: ItemKey, signal: AbortSignal) => Promise<T>): Promise<T> {
     const key = { partition: COUNTER_PREFIX + randomUUID(), sort: 'probe' };
     return withTimeout('the store', this.allowanceMs(), (signal) => call(key, signal));
   }
+}
+
+/**
+ * Whether the store turned a call away because of its load. An attacker can cause that, so it must not hand out
+ * guesses from memory as an outage does. A throttled table is an outage only where memory decides nothing.
+ */
+export function isContention(error: unknown, onStoreError: OnStoreError): boolean {
+  return hasCode(error, 'STORE_BUSY') || (hasCode(error, 'STORE_THROTTLED') && onStoreError === 'fallback');
 }

@@ -1,112 +1,110 @@
-import { LruMap } from 'toad-cache';
 import { isWithin } from '../../base/duration.js';
-import { hasCode } from '../../base/errors.js';
-import { applyChange, tokensAddedBy, without } from '../changes.js';
-import type { Change, Item, WriteResult } from '../contract.js';
-import { type Backlog, send, withChange } from './backlog.js';
-import type { Counter, StoredItem } from './visit.js';
+import { ticketsIn } from '../changes.js';
+import type { Item } from '../contract.js';
 
-/** Of each tier: locks, and everything else. */
-const CAPACITY = 10_000;
+const MAX_BYTES = 12 * 2 ** 20;
+
+/** A tier may always keep this much, so that old locks cannot crowd out every new counter. */
+const TIER_FLOOR_BYTES = 2 ** 20;
+
+/** What the heap needs for an entry, beside its text. */
+const ENTRY_OVERHEAD_BYTES = 160;
+
+/** Tiers 0 to 4 hold counters by their failures, with four or more together. */
+const LOCK_TIER = 5;
 
 /** Long enough to absorb a flood, and short enough for an unlock to arrive. */
 const RECENT_MS = 2000;
 
-interface Entry {
-  /** What the store last said, with the backlog applied. */
+export interface Entry {
+  /** What the store last said, and what this instance has done to it alone since. */
   readonly item: Item;
-  /** When the store said it. Absent while there is a backlog. */
-  readonly confirmedAtMs?: number;
-  readonly backlog?: Backlog;
+  /** When the store said it. Absent once this instance has changed it alone. */
+  readonly heardAtMs?: number;
+  /** Tickets that this instance gave out alone. The store never hears of them. */
+  readonly ownTickets?: readonly string[];
+  /** The units that this instance has lately admitted alone, and when it last did. */
+  readonly ownUnits?: { readonly units: number; readonly lastAtMs: number };
 }
 
-/** This instance's copy of the items that it has seen most recently, each with its backlog. */
+/** Entries as JSON, least recently written first. Text takes less memory than objects, and its size is known. */
+interface Tier {
+  readonly entries: Map<string, string>;
+  bytes: number;
+}
+
+/**
+ * This instance's copy of the items that it has seen. When it is full, counters with fewer failures go first, so
+ * a spray of junk names cannot make it forget a lock.
+ */
 export class Mirror {
-  // Two tiers, so that a spray of junk names cannot evict a lock.
-  readonly #locks = new LruMap<Entry>(CAPACITY);
-  readonly #others = new LruMap<Entry>(CAPACITY);
-  readonly #deliveries = new Map<string, Promise<void>>();
+  readonly #tiers: readonly Tier[] = Array.from({ length: LOCK_TIER + 1 }, () => ({ entries: new Map(), bytes: 0 }));
+  #bytes = 0;
+  /** One decision asks for the same entry many times, so the last one stays parsed. */
+  #last: { readonly json: string; readonly entry: Entry } | undefined;
 
   constructor(private readonly now: () => number) {}
 
   get(id: string): Entry {
-    return this.#locks.get(id) ?? this.#others.get(id) ?? { item: {} };
+    const json = this.#tiers.find(({ entries }) => entries.has(id))?.entries.get(id);
+    if (json === undefined) return { item: {} };
+    if (json !== this.#last?.json) this.#last = { json, entry: JSON.parse(json) };
+    return this.#last.entry;
   }
 
   recent(id: string): Item | undefined {
-    const { item, confirmedAtMs } = this.get(id);
-    return isWithin(RECENT_MS, confirmedAtMs, this.now()) ? item : undefined;
+    const { item, heardAtMs } = this.get(id);
+    return isWithin(RECENT_MS, heardAtMs, this.now()) ? item : undefined;
   }
 
-  /** Takes the store's word, unless that would lose a backlog. */
+  /** Takes the store's word. */
   learn(id: string, item: Item): void {
-    if (!this.get(id).backlog) this.#set(id, { item, confirmedAtMs: this.now() });
+    this.update(id, { item, heardAtMs: this.now() });
   }
 
-  /** Applies a change here alone. `isInDoubt` says that the store may have applied it too. */
-  write(id: string, change: Change, isInDoubt: boolean): WriteResult {
-    const { item: before, backlog } = this.get(id);
-    const after = applyChange(before, change);
-    // Units in doubt are counted here and never sent again. A release is owed even if its token is not known here.
-    const isOwed = 'amount' in change ? after && !isInDoubt : after || change.kind === 'release';
-    const item = after ?? before;
-    this.#set(id, { item, backlog: isOwed ? withChange(backlog, change, before, item) : backlog });
-    return { applied: after !== undefined, item };
-  }
-
-  /** A write went unanswered, so its token may be in the store with no attempt behind it. */
-  doubt(id: string, change: Change): void {
-    const tokens = tokensAddedBy(change);
-    const { backlog } = this.get(id);
-    if (tokens.length > 0) this.#owe(id, { ...backlog, released: [...without(backlog?.released, tokens), ...tokens] });
-  }
-
-  /** Sends a counter's backlog. Parallel decisions all wait for that, or they would get guesses that it uses up. */
-  deliver(counter: Counter, stored: StoredItem): Promise<void> {
-    const { id } = counter;
-    const delivery =
-      this.#deliveries.get(id) ?? this.#deliver(counter, stored).finally(() => this.#deliveries.delete(id));
-    this.#deliveries.set(id, delivery);
-    return delivery;
+  update(id: string, changes: Partial<Entry>): void {
+    const entry = { ...this.get(id), ...changes };
+    for (const tier of this.#tiers) this.#remove(tier, id);
+    const tier = this.#tiers[tierOf(entry)];
+    if (!tier) return;
+    const json = JSON.stringify(entry);
+    this.#last = { json, entry };
+    tier.entries.set(id, json);
+    this.#addBytes(tier, bytesOf(id, json));
+    while (this.#bytes > MAX_BYTES) this.#evictOne();
   }
 
   forget(idPrefix: string): void {
-    for (const tier of [this.#locks, this.#others]) {
-      for (const id of [...tier.keys()]) if (id.startsWith(idPrefix)) tier.delete(id);
+    for (const tier of this.#tiers) {
+      for (const id of tier.entries.keys()) if (id.startsWith(idPrefix)) this.#remove(tier, id);
     }
   }
 
-  async #deliver(counter: Counter, stored: StoredItem): Promise<void> {
-    const { id } = counter;
-    const { item, backlog: owed = {} } = this.get(id);
-    // Units are struck off first. If the reply were lost, sending them again would charge them twice.
-    const sending: Backlog = { tokens: owed.tokens, released: owed.released, strikes: owed.strikes };
-    this.#owe(id, sending);
-    // A parallel decision may write to the mirror during the delivery.
-    const isUntouched = (): boolean => this.get(id).backlog === sending;
-    await send(owed, counter, stored, item.lockedUntilMs !== undefined).catch((error: unknown) => {
-      const noneLanded = Object.keys(owed.counts ?? {}).length === 1 && !mayHaveLanded(error);
-      if (noneLanded && isUntouched()) this.#owe(id, owed);
-      throw error;
-    });
-    const { backlog: now } = this.get(id);
-    if (!now || isUntouched()) return this.#owe(id, undefined);
-    this.#owe(id, { ...now, tokens: without(now.tokens, owed.tokens), released: without(now.released, owed.released) });
+  #evictOne(): void {
+    // The floors add up to less than the whole, so some tier is above its own.
+    const tier = this.#tiers.find(({ bytes }) => bytes > TIER_FLOOR_BYTES);
+    const [oldest] = tier?.entries.keys() ?? [];
+    if (tier && oldest !== undefined) this.#remove(tier, oldest);
   }
 
-  #owe(id: string, backlog: Backlog | undefined): void {
-    this.#set(id, { item: this.get(id).item, backlog });
+  #remove(tier: Tier, id: string): void {
+    const json = tier.entries.get(id);
+    if (json === undefined) return;
+    tier.entries.delete(id);
+    this.#addBytes(tier, -bytesOf(id, json));
   }
 
-  #set(id: string, entry: Entry): void {
-    const isLock = entry.item.lockedUntilMs !== undefined;
-    (isLock ? this.#others : this.#locks).delete(id);
-    (isLock ? this.#locks : this.#others).set(id, entry);
+  #addBytes(tier: Tier, bytes: number): void {
+    tier.bytes += bytes;
+    this.#bytes += bytes;
   }
 }
 
-/** Whether a write that ended in `error` may have been applied all the same. */
-export function mayHaveLanded(error: unknown): boolean {
-  if (hasCode(error, 'STORE_BUSY')) return hasCode(error.cause, 'TIMEOUT');
-  return !hasCode(error, 'ACCESS_DENIED', 'TABLE_NOT_FOUND', 'STORE_THROTTLED');
+function tierOf({ item, ownTickets = [], ownUnits }: Entry): number {
+  if (item.lockedUntilMs !== undefined) return LOCK_TIER;
+  return Math.min(LOCK_TIER - 1, Math.max(ticketsIn(item).length, ownTickets.length, ownUnits ? 1 : 0));
+}
+
+function bytesOf(id: string, json: string): number {
+  return ENTRY_OVERHEAD_BYTES + id.length + json.length;
 }

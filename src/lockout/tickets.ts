@@ -1,0 +1,22 @@
+// A ticket stands for one attempt in one counter: `<time in base 36>.<random>[~<spelling>]`.
+import type { Item } from '../store/contract.js';
+import { newReceipt } from '../store/receipts.js';
+
+/** `spelling` is a hash, given only for an unusual spelling of the name. */
+export function newTicket(nowMs: number, spelling: string | undefined): string {
+  const ticket = `${nowMs.toString(36)}.${newReceipt()}`;
+  return spelling ? `${ticket}~${spelling}` : ticket;
+}
+
+export function timeOf(ticket: string): number {
+  return Number.parseInt(ticket, 36);
+}
+
+export function spellingOf(ticket: string): string | undefined {
+  return ticket.split('~')[1];
+}
+
+/** The hash of a pair counter's client. Format version 2 has it in each ticket, after a second dot. */
+export function clientIn({ client, tokens = [] }: Item): string | undefined {
+  return client ?? tokens.map((ticket) => ticket.split('~')[0]?.split('.')[2]).find(Boolean);
+}
