@@ -105,7 +105,12 @@ export class LimiterMonitoring extends Construct {
     this.alarms = [
       this.#alarm('ProtectionLost', lost, 1, 'A limiter lacks its store, policy, CAPTCHA provider or client address.'),
       this.#alarm('LockoutSurge', lockouts, props.lockoutSurge ?? 50, 'Many clients are being locked out.'),
-      this.#alarm('AccountUnderAttack', underAttack, 1, "Failures from many addresses used up one account's budget."),
+      this.#alarm(
+        'AccountUnderAttack',
+        underAttack,
+        1,
+        "Wrong passwords used up one account's budget, so its rule has tripped.",
+      ),
       this.#alarm('WafBlocks', wafBlocks, 100, 'WAF is blocking a flood.'),
       this.#alarm('ServerErrors', serverErrors, 5, 'The API is answering with 5xx.'),
       this.#alarm('TableThrottles', throttles, 10, "DynamoDB is throttling the limiter's table."),

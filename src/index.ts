@@ -21,8 +21,9 @@ export {
   type LockoutOptions,
 } from './lockout/lockout.js';
 export type { Inspection, Target, Unlocked } from './lockout/operate.js';
-export type { Outcome, Settlement } from './lockout/reservation.js';
+export { recommendedRules } from './lockout/recommended.js';
 export type { RuleOptions } from './lockout/rules.js';
+export type { Outcome, Settlement } from './lockout/settlement.js';
 export { type LivePolicy, livePolicy } from './policy/live.js';
 export {
   createRateLimiter,

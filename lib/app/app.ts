@@ -17,7 +17,7 @@ const ACKNOWLEDGED: Readonly<Record<string, Readonly<Record<string, string>>>> =
     APIG6: 'Execution logs need the account-wide CloudWatch role. The functions log for themselves.',
     COG4: 'Accounts live in DynamoDB, so there is no Cognito user pool.',
   },
-  'Limiter/Table': { DDB3: 'Counters expire within days, and a backup would only keep personal data for longer.' },
+  'Limiter/Table': { DDB3: 'Counters expire by themselves, and a backup would only keep personal data for longer.' },
   'Limiter/Secret': { SMG4: 'Rotating the HMAC key would lift every lock, and sign out every session and device.' },
   Page: TESTED_RUNTIME,
   Me: TESTED_RUNTIME,

@@ -38,6 +38,7 @@ export type WarningCode =
   | 'UNKNOWN_OPTION'
   | 'MONTH_IS_MINUTES'
   | 'NO_ENFORCED_RULE'
+  | 'NO_GUESS'
   | 'ROUTE_HIDDEN'
   | 'ROUTE_NEVER_MATCHES'
   | 'NO_USER'
@@ -49,9 +50,10 @@ interface Details {
   refused: Decided & { readonly rule: string; readonly reason: Reason; readonly retryAfterSeconds: number };
   'would-refuse': Hashes & { readonly rule: string; readonly reason: Reason };
   locked: Tripped;
-  /** A rule in shadow or challenge mode reached its threshold. */
+  /** A rule in shadow, challenge or ration mode reached its threshold. */
   tripped: Tripped;
-  failed: Settled;
+  /** `repeated` says that the guess was one of the account's last three wrong ones. */
+  failed: Settled & { readonly repeated?: true };
   succeeded: Settled & { readonly earlierFailures: number };
   unlocked: Hashes & { readonly cleared: number; readonly revokedDevices: boolean };
   degraded: Trouble & { readonly onStoreError: OnStoreError };

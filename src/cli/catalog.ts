@@ -7,7 +7,7 @@ import { checkRules, DEFAULT_RULES, type RuleSet } from '../lockout/rules.js';
 import { type QuotaOptions, quotaFields } from '../rate/quota.js';
 import { badInput } from './failures.js';
 
-export type CodedLockout = Pick<LockoutOptions, 'caseSensitive' | 'trustDevices' | 'ipv6Prefix'> & {
+export type CodedLockout = Pick<LockoutOptions, 'caseSensitive' | 'trustDevices' | 'trustAddresses' | 'ipv6Prefix'> & {
   readonly rules: RuleSet;
   /** Whether a challenged client has anything to solve. Absent if that is not known. */
   readonly hasCaptcha?: boolean;
@@ -22,6 +22,7 @@ const lockoutSchema = fields({
   rules: v.optional(v.unknown(), DEFAULT_RULES),
   caseSensitive: v.optional(flag),
   trustDevices: v.optional(flag),
+  trustAddresses: v.optional(flag),
   waitIfBusy: v.optional(duration),
   hasCaptcha: v.optional(flag),
   ipv6Prefix,

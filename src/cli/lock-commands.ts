@@ -1,6 +1,7 @@
 import { type CounterStatus, createLockout, type Inspection, type Lockout, livePolicy, type Target } from '../index.js';
 import { chooseLimiter, isLockout } from './catalog.js';
 import type { Deployment } from './deployment.js';
+import { explain } from './explanation.js';
 import { badInput, refuseHash } from './failures.js';
 import { type Answer, table, timeLeft } from './terminal.js';
 
@@ -12,7 +13,11 @@ export async function status(deployment: Deployment, limiter: string | undefined
   const notes = [...inspection.notes, ...warnings];
   const counters = inspection.counters.length > 0 ? counterTable(inspection.counters) : ['No failures and no locks.'];
   const facts = table([...(account ? [['Account', account]] : []), ...hashRows(inspection)]);
-  return { json: { ...inspection, notes, account }, lines: [...facts, '', ...counters, ...paragraph(notes)] };
+  const explanation = explain(inspection);
+  return {
+    json: { ...inspection, explanation, notes, account },
+    lines: [...facts, '', ...explanation, '', ...counters, ...paragraph(notes)],
+  };
 }
 
 export async function unlock(
@@ -25,7 +30,7 @@ export async function unlock(
   const warnings: string[] = [];
   const result = await (await lockoutOf(deployment, limiter, warnings)).unlock(target, { revokeDevices });
   const notes = [
-    ...(revokeDevices ? ["The account's trusted devices are revoked."] : []),
+    ...(revokeDevices ? ["The account's trusted devices are revoked, and its familiar addresses forgotten."] : []),
     ...result.notes,
     ...warnings,
   ];
@@ -72,8 +77,13 @@ async function accountState({ accounts }: Deployment, username: string | undefin
   return account.disabled ? 'disabled' : 'active';
 }
 
-function hashRows({ key, client }: Inspection): string[][] {
-  return [...(key ? [['Key in logs', key]] : []), ...(client ? [['Client in logs', client]] : [])];
+function hashRows({ key, client, familiar }: Inspection): string[][] {
+  const rows = [
+    ['Key in logs', key],
+    ['Client in logs', client],
+    ['Familiar addresses', client ? '' : familiar.join(' ')],
+  ];
+  return rows.flatMap(([label = '', value]) => (value ? [[label, value]] : []));
 }
 
 /** A rule that is not enforced locks nobody. */

@@ -41,7 +41,7 @@ export function warningsAbout(values: ReadonlyMap<string, unknown>, catalog: Cat
   return [...values]
     .filter(([path, value]) => value === 'challenge' && lacksCaptcha(path))
     .map(
-      ([path]) => `${path} is 'challenge' with no CAPTCHA to solve, so it locks; deploy with captcha, or use 'shadow'.`,
+      ([path]) => `${path} is 'challenge' with no CAPTCHA to solve, so it locks; deploy with captcha, or use 'ration'.`,
     )
     .concat(
       [...catalog.keys()].flatMap((name) => monthWarning(values.get(`${name}.window`))?.replace(/^/, `${name}.`) ?? []),

@@ -120,11 +120,14 @@ function addLockCommands(program: Command, terminal: Terminal, run: Run): void {
       .option('--client <hash>', 'the address, by its hash in the logs')
       .addHelpText('after', examples(`${name} alice@example.com`, `${name} --ip 203.0.113.7`, `${name} --key 'v1#…'`));
 
-  targeted('status', "Shows failures and locks, and the hashes that this customer's log lines carry").action(
+  targeted('status', 'Says why a customer is refused, and shows the counters and the hashes in the logs').action(
     (resource, target) => run((deployment, { limiter }) => status(deployment, limiter, { resource, ...target })),
   );
   targeted('unlock', 'Frees an account everywhere, an address, or one account at one address')
-    .option('--revoke-devices', "also void the account's device tokens, as after a password change")
+    .option(
+      '--revoke-devices',
+      "also void the account's device tokens and familiar addresses, as after a password change",
+    )
     .action((resource, { revokeDevices, ...target }) =>
       run((deployment, { limiter }) => unlock(deployment, limiter, { resource, ...target }, revokeDevices)),
     );

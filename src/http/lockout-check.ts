@@ -8,7 +8,7 @@ import { invalidResource } from '../identity/resource.js';
 import { internalsOf, madeBy } from '../limiter/internals.js';
 import type { Challenge } from '../lockout/challenge.js';
 import type { Lockout } from '../lockout/lockout.js';
-import type { Outcome, Settlement } from '../lockout/reservation.js';
+import type { Outcome, Settlement } from '../lockout/settlement.js';
 import { isFormError } from './callback-bugs.js';
 import { deviceCookie, devicesIn } from './device-cookie.js';
 import { kindOf } from './event.js';
@@ -19,6 +19,8 @@ import { problem } from './problem.js';
 export interface LockoutCheckOptions<Input, Refused> extends GuardOptions<Input, Refused> {
   /** What is being guessed at. Anything but a usable string is a 400. */
   readonly resource: (event: Input) => unknown;
+  /** The secret that is being tried, for rules that are `distinct`. It must be the one that the handler checks. */
+  readonly guess?: (event: Input) => unknown;
   /** Usually `byStatus(...)`. */
   readonly outcome: (reply: Reply) => Outcome | Promise<Outcome>;
   /** Awaited when a failure begins a lock, so that you can tell the owner. Its failure never changes the reply. */
@@ -40,9 +42,13 @@ export interface Pass {
   finish(reply: Reply): Promise<string | undefined>;
 }
 
+/** A handler may crash on the right password too. The lockout counts an unknown outcome, and notes no guess for it. */
+const UNPROVEN_FAILURE = 'crash' as Outcome;
+
 const optionsSchema = fields({
   ...guardFields,
   resource: callback('give a function such as (event) => event.body.username'),
+  guess: v.optional(callback('give a function such as (event) => event.body.password')),
   outcome: callback('give byStatus({ success: [200], ignored: [400] }) or a function of your own'),
   onLocked: v.optional(callback('give a function that takes the lock and the request')),
   captcha: v.optional(
@@ -72,6 +78,13 @@ export function lockoutCheck<Input, Refused>(
     });
   }
 
+  /** Null for a request whose guess is not plain text. That attempt always counts. */
+  async function guessOf(incoming: Incoming<Input>): Promise<string | null | undefined> {
+    if (!options.guess) return undefined;
+    const guess = await steps.call('guess', incoming, options.guess).catch(() => null);
+    return typeof guess === 'string' ? guess : null;
+  }
+
   async function challengeOf(incoming: Incoming<Input>, ip: string | undefined): Promise<Challenge | undefined> {
     if (!options.captcha) return undefined;
     const { verifier, always } = options.captcha;
@@ -92,7 +105,8 @@ export function lockoutCheck<Input, Refused>(
         `outcome gave an unknown ${typeof outcome}, which counts as a failure; ${remedy}.`,
       );
     }
-    return outcome;
+    const hasCrashed = (reply.statusCode ?? (reply.error === undefined ? 0 : 500)) >= 500;
+    return outcome === 'failure' && hasCrashed ? UNPROVEN_FAILURE : outcome;
   }
 
   function pass(incoming: Incoming<Input>, settleAttempt: Pass['settle']): Pass {
@@ -121,7 +135,7 @@ export function lockoutCheck<Input, Refused>(
     try {
       if (typeof resource !== 'string') throw invalidResource(resource);
       const [challenge, devices] = [await challengeOf(incoming, ip), devicesIn(lockout.name, incoming.event)];
-      const attempt = await lockout.begin({ resource, ip, device: devices, challenge });
+      const attempt = await lockout.begin({ resource, ip, device: devices, guess: await guessOf(incoming), challenge });
       return attempt.allowed ? pass(incoming, (outcome) => attempt.settle(outcome)) : steps.refuse(incoming, attempt);
     } catch (error) {
       if (!hasCode(error, 'INVALID_RESOURCE')) throw error;

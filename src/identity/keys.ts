@@ -23,8 +23,10 @@ export function isUsableSecret(value: unknown): value is string {
   return typeof value === 'string' && value.length >= 32;
 }
 
+type Purpose = 'counter' | 'device' | 'guess' | 'ban' | 'session' | 'link';
+
 /** Each purpose has its own key, so that a hash made for one cannot be used for another. */
-export function deriveKey(secret: string, purpose: 'counter' | 'device' | 'ban' | 'session' | 'link'): Uint8Array {
+export function deriveKey(secret: string, purpose: Purpose): Uint8Array {
   return createHmac('sha256', secret).update(`lambda-limiter/v1/${purpose}`).digest();
 }
 
@@ -54,7 +56,7 @@ export interface CounterName {
 export class Keys {
   readonly #limiter: string;
   readonly #source: Secret;
-  readonly #derived: { counter?: Uint8Array; device?: Uint8Array } = {};
+  readonly #derived: Partial<Record<Purpose, Uint8Array>> = {};
   #secret: string | undefined;
   #fetching: Promise<void> | undefined;
 
@@ -99,7 +101,7 @@ export class Keys {
     return { id, key: () => (key ??= this.#keyOf(subject, rule, part)) };
   }
 
-  sign(purpose: 'counter' | 'device', parts: readonly string[]): string | undefined {
+  sign(purpose: Purpose, parts: readonly string[]): string | undefined {
     if (!this.#secret) return undefined;
     this.#derived[purpose] ??= deriveKey(this.#secret, purpose);
     // JSON keeps ('ab', 'c') apart from ('a', 'bc').

@@ -1,16 +1,16 @@
 import { type Refusal, refusal } from '../base/refusal.js';
-import { type Address, UNKNOWN_CLIENT } from '../identity/address.js';
-import type { Subject } from '../identity/keys.js';
+import type { Address } from '../identity/address.js';
 import { type Parts, reportDecision } from '../limiter/set-up.js';
 import { reasonFor, type Visit } from '../store/resilient/visit.js';
 import type { ChallengeCheck } from './challenge.js';
-import { type Device, deviceRule, findDevice, type Owner } from './devices.js';
-import { Place, type RuleCounter } from './place.js';
-import { type Obstacles, type Outcome, Reservation, type Settlement } from './reservation.js';
-import { revocationOf, revokedAt } from './revocation.js';
-import { DEVICE_RULE, type Rule, rulesForStranger } from './rules.js';
-import { newTicket } from './tickets.js';
+import { deviceRule } from './derived-rules.js';
+import { type Device, findDevice, type Owner } from './devices.js';
+import type { Place } from './place.js';
+import { type Obstacles, Reservation } from './reservation.js';
+import { DEVICE_RULE, rulesForStranger } from './rules.js';
+import { type Outcome, type Settlement, Settling } from './settlement.js';
 import { deviceTokenFor } from './trust.js';
+import { Visitor, type VisitorParts } from './visitor.js';
 
 export interface Attempt {
   readonly allowed: true;
@@ -22,28 +22,25 @@ export interface Applicant extends Owner {
   readonly address?: Address;
   /** The device tokens that the client sent. */
   readonly device?: string;
+  readonly guess?: string;
   readonly challenge: ChallengeCheck;
 }
 
-export interface LockoutParts extends Pick<Parts<readonly Rule[]>, 'now' | 'report' | 'keys' | 'inForce' | 'clientAt'> {
+export interface LockoutParts extends VisitorParts, Pick<Parts<unknown>, 'report'> {
   readonly trustsDevices: boolean;
 }
 
 /** An attempt that holds its places and may go ahead. */
 interface Admitted {
   readonly allowed: true;
-  readonly reservation: Reservation;
+  readonly places: readonly Place[];
   /** The trusted device that it counts against, if any. */
   readonly device?: Device;
 }
 
-/** One attempt from start to finish: who is asking, which rules apply, the challenge, and the settlement. */
+/** One attempt from start to finish: which rules apply, the challenge, and the settlement. */
 export class Admission {
-  readonly #account: Subject;
-  readonly #client: Subject;
-  readonly #hashes: { readonly key?: string; readonly client?: string };
-  readonly #atMs: number;
-  readonly #ticket: string;
+  readonly #visitor: Visitor;
 
   constructor(
     private readonly parts: LockoutParts,
@@ -51,19 +48,11 @@ export class Admission {
     private readonly applicant: Applicant,
     private readonly startedAtMs: number,
   ) {
-    const { keys, inForce, clientAt, now } = parts;
-    const { resource, spelling, address } = applicant;
-    const needsAddress = address || inForce().limits.some((rule) => rule.by !== 'resource');
-    this.#account = keys.subject('resource', resource);
-    this.#client = keys.subject('address', needsAddress ? clientAt(address) : UNKNOWN_CLIENT);
-    this.#hashes = { key: this.#account.hash, client: this.#client.hash };
-    this.#atMs = now();
-    const spellingHash = spelling && (keys.sign('device', ['spelling', spelling])?.slice(0, 8) ?? 'unknown');
-    this.#ticket = newTicket(this.#atMs, spellingHash);
+    this.#visitor = new Visitor(parts, visit, applicant, applicant.address);
   }
 
   async decide(): Promise<Attempt | Refusal> {
-    const denial = this.parts.inForce().refusalFor(this.applicant.address, () => this.#client.hash);
+    const denial = this.parts.inForce().refusalFor(this.applicant.address, () => this.#visitor.client.hash);
     const result = denial ?? (await this.#admitDevice()) ?? (await this.#admitStranger());
     if (!result.allowed) return result;
     let settled: Promise<Settlement> | undefined;
@@ -71,40 +60,41 @@ export class Admission {
   }
 
   report(decision: Attempt | Refusal): void {
-    reportDecision(this.parts.report, this.visit, this.#hashes, decision.allowed ? undefined : decision);
+    reportDecision(this.parts.report, this.visit, this.#visitor.hashes, decision.allowed ? undefined : decision);
   }
 
   /** Returns undefined if the client has no device token, or one that is revoked or used up. */
   async #admitDevice(): Promise<Admitted | Refusal | undefined> {
-    const { keys, inForce, trustsDevices } = this.parts;
-    const device = trustsDevices && findDevice(keys, this.applicant, this.applicant.device, this.#atMs);
-    if (!device) return undefined;
-    const revocation = revocationOf(keys, this.#account.hash);
+    const { keys, inForce, trustsDevices, now } = this.parts;
+    const device = trustsDevices && findDevice(keys, this.applicant, this.applicant.device, now());
     // A revocation is for good, so one that this instance has seen needs no second look.
-    if (revokedAt(this.visit.known(revocation)) > device.generation) return undefined;
+    if (!device || this.#visitor.knownRevokedAtMs() > device.generation) return undefined;
 
-    const reservation = this.#reservationUnder([deviceRule(inForce().limits)], device);
+    const reservation = new Reservation(this.#visitor, this.visit, [deviceRule(inForce().limits)], now, device.id);
     // The revocation is read beside the reservation, so it costs no time.
-    const [reading, obstacles] = await Promise.all([
-      this.visit.read(revocation).then(
-        (item): Obstacles => ({ isUsedUp: revokedAt(item) > device.generation }),
-        (error): Obstacles => ({ refusal: refusal(reasonFor(error), DEVICE_RULE) }),
-      ),
-      this.#overcome(reservation),
-    ]);
-    const isVoid = reading.isUsedUp || obstacles.isUsedUp;
-    const refused = obstacles.refusal ?? reading.refusal;
-    if (!isVoid && !refused) return { allowed: true, reservation, device };
+    const [revocation, obstacles] = await Promise.all([this.#checkRevocation(device), this.#overcome(reservation)]);
+    const isVoid = revocation.isVoid || obstacles.isVoid;
+    const refused = obstacles.refusal ?? revocation.refusal;
+    if (!isVoid && !refused) return { allowed: true, places: reservation.places, device };
     await reservation.withdraw();
     return isVoid ? undefined : refused;
+  }
+
+  async #checkRevocation({ generation }: Device): Promise<Obstacles> {
+    try {
+      return { isVoid: (await this.#visitor.revokedAtMs()) > generation };
+    } catch (error) {
+      return { refusal: refusal(reasonFor(error), DEVICE_RULE) };
+    }
   }
 
   async #admitStranger(): Promise<Admitted | Refusal> {
     const { address } = this.applicant;
     const { limits, isAllowed } = this.parts.inForce();
-    const reservation = this.#reservationUnder(rulesForStranger(limits, isAllowed(address), address !== undefined));
+    const rules = rulesForStranger(limits, isAllowed(address), address !== undefined);
+    const reservation = new Reservation(this.#visitor, this.visit, rules, this.parts.now);
     const { refusal } = await this.#overcome(reservation);
-    if (!refusal) return { allowed: true, reservation };
+    if (!refusal) return { allowed: true, places: reservation.places };
     await reservation.withdraw();
     return refusal;
   }
@@ -114,52 +104,61 @@ export class Admission {
     // A refusal that is likely is found by reading. Repeated with writes, it would make the owner's key hot.
     if (reservation.seemsClosed() || this.applicant.challenge.isAlwaysAsked) {
       const foreseen = await this.#challenge(await reservation.look());
-      if (foreseen.refusal || foreseen.isUsedUp) return foreseen;
+      if (foreseen.refusal || foreseen.isVoid) return foreseen;
     }
     return this.#challenge(await reservation.take());
   }
 
   /** The provider is asked last, so that a locked client causes no call. */
   async #challenge(obstacles: Obstacles): Promise<Obstacles> {
-    if (obstacles.refusal || obstacles.isUsedUp) return obstacles;
+    if (obstacles.refusal || obstacles.isVoid) return obstacles;
     return { refusal: await this.applicant.challenge.refusalFor(obstacles.challenge, this.visit) };
   }
 
-  async #settle({ reservation, device }: Admitted, given: Outcome): Promise<Settlement> {
-    const { keys, report, trustsDevices } = this.parts;
-    const { startedAtMs } = this;
+  async #settle(admitted: Admitted, outcome: Outcome): Promise<Settlement> {
+    const visit = this.visit.followUp();
+    const settling = new Settling(this.parts, visit, this.#visitor, admitted.places);
+    let settlement: Settlement;
+    if (outcome === 'success') settlement = await this.#succeed(admitted, settling, visit);
+    else if (outcome === 'ignored') settlement = await settling.ignored();
     // Any outcome that is not known counts as a failure, so that a mistake cannot switch the lockout off.
-    const outcome = given === 'success' || given === 'ignored' ? given : 'failure';
-    const earnsToken = outcome === 'success' && trustsDevices;
-    const [deviceToken, settlement] = await Promise.all([
-      earnsToken ? deviceTokenFor(this.parts, this.visit.followUp(), this.applicant, startedAtMs) : undefined,
-      reservation.settle(outcome),
+    else settlement = await this.#fail(admitted, settling, outcome === 'failure');
+    if (!this.visit.isWaived) return settlement;
+    // Nothing was counted, so there is no number of attempts to give.
+    return settlement.device ? { device: settlement.device } : {};
+  }
+
+  async #succeed(admitted: Admitted, settling: Settling, visit: Visit): Promise<Settlement> {
+    const { parts, applicant, startedAtMs } = this;
+    const [settlement, deviceToken] = await Promise.all([
+      settling.success(),
+      parts.trustsDevices ? deviceTokenFor(parts, visit, applicant, startedAtMs) : undefined,
+      admitted.device && this.#rememberAddress(visit),
     ]);
-    const facts = { ...this.#hashes, startedAtMs, device: device && keys.sign('counter', ['device', device.id]) };
-    if (outcome === 'success') report({ type: 'succeeded', earlierFailures: reservation.earlierFailures(), ...facts });
-    if (outcome === 'failure') report({ type: 'failed', ...facts });
+    const earlierFailures = admitted.places.find(({ isHeld }) => isHeld)?.earlierFailures() ?? 0;
+    parts.report({ type: 'succeeded', earlierFailures, ...this.#factsOf(admitted) });
     return deviceToken ? { ...settlement, device: deviceToken } : settlement;
   }
 
-  #reservationUnder(rules: readonly Rule[], device?: Device): Reservation {
-    const places = rules.map((rule) => new Place(this.#counterOf(rule, device), this.#ticket, this.#atMs));
-    return new Reservation(this.parts, this.visit, this.#hashes, places);
+  /** Only a guess that is known to be wrong is noted, so that nothing derived from a right one is ever stored. */
+  async #fail(admitted: Admitted, settling: Settling, isWrong: boolean): Promise<Settlement> {
+    const { guess, spelling } = this.applicant;
+    const wrong = isWrong && guess !== undefined ? { account: this.#visitor.account, spelling, guess } : undefined;
+    const { settlement, isRepeat } = await settling.failure(wrong);
+    this.parts.report({ type: 'failed', ...this.#factsOf(admitted), ...(isRepeat && { repeated: true }) });
+    return settlement;
   }
 
-  #counterOf(rule: Rule, device: Device | undefined): RuleCounter {
-    const { keys } = this.parts;
-    const account = this.#account;
-    const client = this.#client;
-    switch (rule.by) {
-      case 'resource+ip':
-        return { ...keys.counter(account, rule.name, client.name), rule, client: client.hash };
-      case 'ip':
-        return { ...keys.counter(client, rule.name, ''), rule };
-      case 'resource':
-        return { ...keys.counter(account, rule.name, ''), rule };
-      case 'device':
-        // A thief may hold many revoked tokens, so an account's devices are one family.
-        return { ...keys.counter(account, rule.name, device?.id ?? ''), rule, family: `${account.id}\ndevices` };
-    }
+  /** A trusted device holds no place under the pair rule, so its sign-in is recorded there by a write of its own. */
+  async #rememberAddress(visit: Visit): Promise<void> {
+    const rule = this.parts.inForce().limits.find(({ remembersSignIns }) => remembersSignIns);
+    const place = rule && this.#visitor.placeUnder(rule);
+    const signIn = place && (await this.#visitor.signInAt(place));
+    if (signIn) await place.remember(visit, signIn);
+  }
+
+  #factsOf({ device }: Admitted): { key?: string; client?: string; device?: string; startedAtMs: number } {
+    const deviceHash = device && this.parts.keys.sign('counter', ['device', device.id]);
+    return { ...this.#visitor.hashes, startedAtMs: this.startedAtMs, device: deviceHash };
   }
 }

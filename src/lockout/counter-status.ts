@@ -1,7 +1,7 @@
 import { toWaitSeconds } from '../base/duration.js';
 import { ruleOfSortKey } from '../identity/keys.js';
 import type { Item } from '../store/contract.js';
-import { deviceRule } from './devices.js';
+import { deviceRule, rationRule } from './derived-rules.js';
 import { type Mode, type Rule, type Scope, toRule } from './rules.js';
 import { clientIn } from './tickets.js';
 import { judge, tally } from './verdict.js';
@@ -33,10 +33,7 @@ export function statusOf(
   nowMs: number,
 ): CounterStatus | undefined {
   const name = ruleOfSortKey(sort);
-  const rule =
-    by === 'device'
-      ? deviceRule(rules)
-      : (rules.find((one) => one.name === name && one.by === by) ?? toRule(name, { by }));
+  const rule = ruleNamed(name, by, rules);
   const { state, untilMs } = judge(item, rule, nowMs);
   const { tickets, strikes } = tally(item, rule, nowMs);
   if (tickets.length === 0 && strikes === 0) return undefined;
@@ -53,4 +50,11 @@ export function statusOf(
     strikes,
     ...(untilMs && { retryAfterSeconds: toWaitSeconds(untilMs - nowMs) }),
   };
+}
+
+function ruleNamed(storedName: string, by: Scope | 'device', rules: readonly Rule[]): Rule {
+  if (by === 'device') return deviceRule(rules);
+  const rations = rules.filter((rule) => rule.by === 'resource').map((rule) => rationRule(rule, rules));
+  const found = [...rules, ...rations].find((rule) => rule.storedName === storedName && rule.by === by);
+  return found ?? toRule(storedName, { by });
 }

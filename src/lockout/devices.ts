@@ -2,7 +2,6 @@
 import { randomUUID, timingSafeEqual } from 'node:crypto';
 import { DAY_MS } from '../base/duration.js';
 import type { Keys } from '../identity/keys.js';
-import { DEVICE_RULE, type Rule, toRule } from './rules.js';
 
 export const DEVICE_LIFETIME_MS = 30 * DAY_MS;
 
@@ -22,7 +21,7 @@ export interface Device {
   readonly generation: number;
 }
 
-/** The name is signed but not carried, so a token does not say whose it is. Nothing without the secret. */
+/** The name is signed but not carried, so a token does not say whose it is. Returns undefined without the secret. */
 export function issueDevice(keys: Keys, owner: Owner, generation: number, nowMs: number): string | undefined {
   const tag = keys.sign('device', ['tag', owner.resource, owner.spelling ?? ''])?.slice(0, 6);
   const fields = [(nowMs + DEVICE_LIFETIME_MS).toString(36), tag, randomUUID().slice(-12), generation.toString(36)];
@@ -57,23 +56,4 @@ function wellFormed(tokens: unknown): string[] {
   return typeof tokens === 'string'
     ? tokens.split(SEPARATOR, ACCOUNTS_ON_A_DEVICE).filter((one) => TOKEN.test(one))
     : [];
-}
-
-/**
- * A device gets the pair rule's budget twice. Its failures never age out, so a thief cannot stretch them by
- * guessing slowly, and after the second lock the token counts as none.
- */
-export function deviceRule(rules: readonly Rule[]): Rule {
-  const pair = rules.find((rule) => rule.by === 'resource+ip') ?? toRule(DEVICE_RULE, { by: 'resource+ip' });
-  const [first = 0, second = first] = pair.lockForMs;
-  return {
-    name: DEVICE_RULE,
-    by: 'device',
-    mode: pair.mode === 'shadow' ? 'shadow' : 'enforce',
-    maxFailures: pair.maxFailures,
-    windowMs: DEVICE_LIFETIME_MS,
-    lockForMs: [first, second],
-    clearOnSuccess: true,
-    maxLocks: 2,
-  };
 }

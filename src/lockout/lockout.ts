@@ -22,6 +22,8 @@ export interface LockoutOptions extends LimiterOptions {
   readonly rules?: RuleSet;
   /** Gives a device that has succeeded before a budget of its own. Default false. */
   readonly trustDevices?: boolean;
+  /** Where an account has signed in within 30 days, its attempts count under the pair rule alone. Default false. */
+  readonly trustAddresses?: boolean;
   /** Keeps `FOO` and `foo` apart. Default false. */
   readonly caseSensitive?: boolean;
   /** How long to keep trying while other attempts are in flight, such as `'2s'`. Default: no waiting. */
@@ -34,6 +36,8 @@ export interface AttemptRequest {
   readonly ip?: string;
   /** A token from an earlier success, or from `trust`. */
   readonly device?: string;
+  /** The secret that is being tried. With it, rules that are `distinct` count a repeated wrong one once. */
+  readonly guess?: string | null;
   readonly challenge?: Challenge;
 }
 
@@ -53,6 +57,7 @@ const optionsSchema = fields({
   ...limiterFields,
   rules: v.optional(v.unknown()),
   trustDevices: v.optional(flag),
+  trustAddresses: v.optional(flag),
   caseSensitive: v.optional(flag),
   waitIfBusy: v.optional(
     must<Duration>((wait) => isDuration(wait) && toMs(wait) <= 30_000, "give a duration such as '2s', at most '30s'"),
@@ -69,13 +74,17 @@ const optionsSchema = fields({
  */
 export function createLockout(options: LockoutOptions): Lockout {
   const checked = check(optionsSchema, options, 'INVALID_OPTIONS');
-  const { name, store, trustDevices = false, caseSensitive, waitIfBusy } = checked;
+  const { name, store, trustDevices = false, trustAddresses, caseSensitive, waitIfBusy } = checked;
   const coded = checkRules(checked.rules ?? DEFAULT_RULES, ['rules']);
-  const parts = setUp(checked, (overrides) => toRules(overrideRules(name, coded, overrides)));
+  const parts = setUp(checked, (overrides) => toRules(overrideRules(name, coded, overrides), trustAddresses));
   const { now, report, openVisit } = parts;
   const admissionParts = { ...parts, trustsDevices: trustDevices };
   const maxWaitMs = waitIfBusy ? toMs(waitIfBusy) : 0;
 
+  if (trustAddresses && !Object.values(coded).some(({ by }) => by === 'resource+ip')) {
+    const problem = "trustAddresses is on, but no rule is by 'resource+ip'";
+    throw new LimiterError('INVALID_OPTIONS', `${problem}; add one, since a familiar address counts only under that.`);
+  }
   if (Object.values(coded).every(({ by, mode }) => by === 'resource' && !mode)) {
     const problem = `rule ${show(Object.keys(coded)[0])} is by 'resource', so by default it only reports`;
     warn(report, 'NO_ENFORCED_RULE', `${problem}; give it mode: 'enforce', or mode: 'shadow' if that is meant.`);
@@ -86,18 +95,26 @@ export function createLockout(options: LockoutOptions): Lockout {
     return { resource, spelling: unusualSpelling(given, resource) };
   }
 
+  function warnOfMissingGuess(): void {
+    if (!parts.inForce().limits.some(({ distinct }) => distinct)) return;
+    const problem = 'a rule is distinct, but the attempt has no guess, so a repeated wrong password counts every time';
+    warn(report, 'NO_GUESS', `${problem}; give guess to begin or to the guard.`);
+  }
+
   async function begin(request: AttemptRequest): Promise<Attempt | Refusal> {
-    warnOfUnknownOptions(report, 'begin', request, ['resource', 'ip', 'device', 'challenge']);
+    warnOfUnknownOptions(report, 'begin', request, ['resource', 'ip', 'device', 'guess', 'challenge']);
     const applicant = {
       ...ownerOf(request.resource),
       address: parseAddress(request.ip),
       device: request.device,
+      guess: typeof request.guess === 'string' ? request.guess : undefined,
       challenge: new ChallengeCheck(request.challenge, report),
     };
     const endsAtTick = performance.now() + maxWaitMs;
     for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
       const startedAtMs = now();
       const admission = new Admission(admissionParts, await openVisit(), applicant, startedAtMs);
+      if (request.guess === undefined) warnOfMissingGuess();
       const decision = await admission.decide();
       const leftMs = endsAtTick - performance.now();
       if (decision.allowed || decision.reason !== 'busy' || leftMs < 1) {

@@ -11,9 +11,12 @@ import type { Parts } from '../limiter/set-up.js';
 import type { Item, ItemKey, Store } from '../store/contract.js';
 import { listAll } from '../store/list-all.js';
 import { type CounterStatus, statusOf } from './counter-status.js';
-import { revocationOf, revoking } from './revocation.js';
-import { DEVICE_RULE, type Rule } from './rules.js';
+import { isFamiliar } from './familiar.js';
+import { guessesOf } from './guesses.js';
+import { revocationOf, revokedAt, revoking } from './revocation.js';
+import { DEVICE_RULE, type Rule, toRule } from './rules.js';
 import { clientIn } from './tickets.js';
+import { remembering } from './verdict.js';
 
 /** An account, an address, or both. `key` and `client` give them by the hashes that events carry. */
 export interface Target extends Hashes {
@@ -23,6 +26,8 @@ export interface Target extends Hashes {
 
 export interface Inspection extends Hashes {
   readonly counters: readonly CounterStatus[];
+  /** The account's familiar addresses, as the hashes that events carry. With an address, at most that one. */
+  readonly familiar: readonly string[];
   /** What could not be looked at, or is not a counter. */
   readonly notes: readonly string[];
 }
@@ -43,18 +48,28 @@ export interface LocksPage {
 
 export interface Operator {
   inspect(target: Target): Promise<Inspection>;
-  /** `revokeDevices` also voids every earlier device token of the account. A password reset should set it. */
+  /** `revokeDevices` also voids the account's device tokens and familiar addresses. A password reset should set it. */
   unlock(target: Target, options?: { readonly revokeDevices?: boolean }): Promise<Unlocked>;
   /** What is locked now, a page at a time. It reads the whole store, so it includes other lockouts' locks. */
   locks(): AsyncIterable<LocksPage>;
 }
 
+interface Found {
+  readonly key: ItemKey;
+  readonly item: Item;
+  readonly status: CounterStatus | undefined;
+  readonly isTarget: boolean;
+}
+
 interface Search {
   readonly account: Subject | undefined;
   readonly client: Subject | undefined;
-  readonly found: readonly { key: ItemKey; status: CounterStatus | undefined; isTarget: boolean }[];
+  readonly found: readonly Found[];
   readonly notes: readonly string[];
 }
+
+/** Gives an emptied pair counter its lifetime. */
+const FAMILIAR_PAIR: Rule = { ...toRule('pair', { by: 'resource+ip' }), remembersSignIns: true };
 
 export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensitive: boolean | undefined): Operator {
   const { keys, inForce, now, report, forget, loadPatiently, clientAt } = parts;
@@ -101,14 +116,14 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
   async function search(target: Target): Promise<Search> {
     const [account, client] = await identify(target);
     const { limits: rules, refusalFor } = inForce();
-    const found = [];
+    const found: Found[] = [];
     for (const partition of [account?.hash, client?.hash].filter((hash) => hash !== undefined)) {
       for await (const { sort, item } of listAll(store, partition)) {
         const by = account && partition === account.hash ? scopeIn(account, sort) : 'ip';
         const isPair = account && client && by === 'resource+ip' ? isPairOf(account, client, sort, item) : undefined;
         const isTarget = isPair ?? !(account && client);
         if (isPair !== false)
-          found.push({ key: { partition, sort }, status: statusOf(sort, item, by, rules, now()), isTarget });
+          found.push({ key: { partition, sort }, item, status: statusOf(sort, item, by, rules, now()), isTarget });
       }
     }
     const unseen = rules.filter((rule) => (rule.by === 'ip' ? !client : !account));
@@ -127,14 +142,34 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
     const change = revoking(await patiently((signal) => store.read(key, signal)), now());
     await patiently((signal) => store.write(key, change, signal));
     forget(revocation.id);
+    // A wrong guess may be the new password.
+    const guesses = guessesOf(keys, account).key();
+    if (guesses) await patiently((signal) => store.remove(guesses, signal));
   }
 
-  const statuses = (found: Search['found']): CounterStatus[] => found.flatMap(({ status }) => status ?? []);
+  async function familiarAmong(found: readonly Found[], account: Subject | undefined): Promise<Found[]> {
+    const candidates = found.filter(({ item }) => item.signIn);
+    const key = account && revocationOf(keys, account.hash).key();
+    if (!key || candidates.length === 0) return [];
+    const revokedAtMs = revokedAt(await patiently((signal) => store.read(key, signal)));
+    return candidates.filter(({ item }) => isFamiliar(item, revokedAtMs, now()));
+  }
+
+  /** Deletes a counter. A familiar address stays so, because an unlock says nothing against it. */
+  async function clear({ key, item }: Found, staysFamiliar: boolean): Promise<void> {
+    await patiently((signal) => store.remove(key, signal));
+    if (!staysFamiliar || !item.signIn) return;
+    const change = remembering(FAMILIAR_PAIR, item.signIn, item.client, now());
+    await patiently((signal) => store.write(key, change, signal));
+  }
+
+  const statuses = (found: readonly Found[]): CounterStatus[] => found.flatMap(({ status }) => status ?? []);
 
   return {
     async inspect(target) {
       const { account, client, found, notes } = await search(target);
-      return { key: account?.hash, client: client?.hash, counters: statuses(found), notes };
+      const familiar = (await familiarAmong(found, account)).flatMap(({ item }) => item.client ?? []);
+      return { key: account?.hash, client: client?.hash, counters: statuses(found), familiar, notes };
     },
 
     async unlock(target, options) {
@@ -147,10 +182,11 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
       // First, because clearing a device's counter would give its token new guesses.
       if (revokedDevices && account) await revokeDevices(account);
       const targets = found.filter(({ isTarget }) => isTarget);
+      const familiar = new Set(await familiarAmong(targets, account));
       // In batches: a botnet leaves thousands of counters on one account.
       for (let start = 0; start < targets.length; start += 25) {
         const batch = targets.slice(start, start + 25);
-        await Promise.all(batch.map(({ key }) => patiently((signal) => store.remove(key, signal))));
+        await Promise.all(batch.map((one) => clear(one, familiar.has(one))));
       }
       forget((account ?? client)?.id ?? '');
       const hashes = { key: account?.hash, client: client?.hash };

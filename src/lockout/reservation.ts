@@ -1,33 +1,18 @@
-import { toWaitSeconds } from '../base/duration.js';
-import type { Hashes } from '../base/events.js';
 import { longest, type Refusal, refusal } from '../base/refusal.js';
-import type { Parts } from '../limiter/set-up.js';
 import { reasonFor, type Visit } from '../store/resilient/visit.js';
-import type { Place, Settled } from './place.js';
+import { rationRule } from './derived-rules.js';
+import type { Place } from './place.js';
 import type { Rule } from './rules.js';
 import type { Verdict } from './verdict.js';
-
-/** `'ignored'` is for attempts that never tested the secret, such as a provider's outage. */
-export type Outcome = 'success' | 'failure' | 'ignored';
-
-export interface Settlement {
-  /** Failures left before an enforced rule locks. Absent when no rule is enforced. */
-  readonly attemptsRemaining?: number;
-  /** Present when this failure began a lock. */
-  readonly retryAfterSeconds?: number;
-  /** The rule whose lock this failure began. It is for you, and not for the client. */
-  readonly rule?: string;
-  /** On success with `trustDevices`: a token for the client to send with later attempts. */
-  readonly device?: string;
-}
+import type { Visitor } from './visitor.js';
 
 /** What stands in an attempt's way. */
 export interface Obstacles {
   readonly refusal?: Refusal;
   /** A rule in challenge mode has tripped. */
   readonly challenge?: Refusal;
-  /** The device has used up its locks. */
-  readonly isUsedUp?: boolean;
+  /** The device token is revoked, or has used up its locks. */
+  readonly isVoid?: boolean;
 }
 
 /** What one counter said. */
@@ -37,40 +22,57 @@ interface Finding {
   readonly untilMs?: number;
 }
 
-/** One attempt's places in all its counters, from reservation to settlement. `places` has the narrowest first. */
+/** Takes one attempt's places under a list of rules, which has the narrowest first. */
 export class Reservation {
-  /** A shadow rule cannot refuse, so it is left until the settlement. A device's is not, because it can be used up. */
-  readonly #deciding: readonly Place[];
+  /** A familiar address gives some up, and a tripped rule in ration mode adds one. */
+  places: readonly Place[];
 
   constructor(
-    private readonly parts: Pick<Parts<unknown>, 'now' | 'report'>,
+    private readonly visitor: Visitor,
     private readonly visit: Visit,
-    private readonly hashes: Hashes,
-    private readonly places: readonly Place[],
+    private readonly rules: readonly Rule[],
+    private readonly now: () => number,
+    deviceId?: string,
   ) {
-    this.#deciding = places.filter(({ rule }) => rule.mode !== 'shadow' || rule.by === 'device');
+    this.places = rules.map((rule) => visitor.placeUnder(rule, deviceId));
   }
 
   /** Whether this instance last saw one of the counters closed. */
   seemsClosed(): boolean {
-    return this.#deciding.some((place) => place.seemsClosed(this.visit));
+    return this.#deciding().some((place) => place.seemsClosed(this.visit));
   }
 
-  /** Finds the locks without a write. */
+  /** Finds the locks without a write. What cannot be read is left for `take` to find out about. */
   async look(): Promise<Obstacles> {
-    return this.#obstaclesIn(await this.#findLocks(this.#deciding));
+    const [narrowest] = this.#deciding();
+    const findings = await this.#findLocks(this.#deciding());
+    // A wider lock refuses only a stranger, and it takes the narrowest counter to tell who is one.
+    if (!narrowest || findings[0]?.rule !== narrowest.rule) return {};
+    const isStranger = await this.visitor.isFamiliar(narrowest).then(
+      (isFamiliar) => !isFamiliar,
+      () => false,
+    );
+    if (!isStranger) return this.#obstaclesIn(findings.filter(({ rule }) => !isWide(rule)));
+    return this.#obstaclesIn([...findings, ...(await this.#findLocks(this.#rationsFor(findings)))]);
   }
 
   /** Reserves under the narrowest rule before the wider ones, so that a locked client spends nothing of those. */
   async take(): Promise<Obstacles> {
-    const [narrowest, ...wider] = this.#deciding;
+    const [narrowest] = this.#deciding();
     if (!narrowest) return {};
-    const first = await this.#reserve(narrowest);
+    const first = await this.#reserveNarrowest(narrowest);
+    const wider = this.#deciding().slice(1);
+
     const { refusal } = this.#obstaclesIn([first]);
-    if (!refusal) return this.#obstaclesIn([first, ...(await Promise.all(wider.map((place) => this.#reserve(place))))]);
-    // Another rule may be locked for longer, and only the longest wait is true.
-    const others = refusal.reason === 'locked' ? wider.filter(({ rule }) => rule.mode === 'enforce') : [];
-    return this.#obstaclesIn([first, ...(await this.#findLocks(others))]);
+    if (refusal) {
+      // Another rule may be locked for longer, and only the longest wait is true.
+      const others = refusal.reason === 'locked' ? await this.#findLocks(wider) : [];
+      return this.#obstaclesIn([first, ...others, ...(await this.#findLocks(this.#rationsFor(others)))]);
+    }
+    const findings = [first, ...(await this.#reserveAll(wider))];
+    const rations = this.#rationsFor(findings);
+    this.places = [...this.places, ...rations];
+    return this.#obstaclesIn([...findings, ...(await this.#reserveAll(rations))]);
   }
 
   /** Gives back every place, for an attempt that does not go ahead. */
@@ -78,24 +80,32 @@ export class Reservation {
     await Promise.all(this.places.map((place) => place.withdraw(this.visit)));
   }
 
-  async settle(outcome: Outcome): Promise<Settlement> {
-    const visit = this.visit.followUp();
-    const results = await Promise.all(this.places.map((place) => this.#settle(visit, place, outcome)));
-    const enforced = results.flatMap((result) => (result?.rule.mode === 'enforce' ? result : []));
-    if (enforced.length === 0 || this.visit.isWaived) return {};
-    const longestLockFirst = enforced.toSorted((a, b) => (b.lockedUntilMs ?? 0) - (a.lockedUntilMs ?? 0));
-    const lockedUntilMs = longestLockFirst[0]?.lockedUntilMs;
-    const lockedBy = longestLockFirst.find(({ beganLock }) => beganLock)?.rule;
-    return {
-      attemptsRemaining: Math.max(0, Math.min(...enforced.map(({ failuresLeft }) => failuresLeft))),
-      ...(lockedUntilMs && { retryAfterSeconds: toWaitSeconds(lockedUntilMs - this.parts.now()) }),
-      ...(lockedBy && { rule: lockedBy.name }),
-    };
+  /** A shadow rule cannot refuse, so it is left until the settlement. A device's is not, because it can be used up. */
+  #deciding(): Place[] {
+    return this.places.filter(({ rule }) => rule.mode !== 'shadow' || rule.by === 'device');
   }
 
-  /** The failures that a success would clear from the narrowest counter. */
-  earlierFailures(): number {
-    return this.#deciding.find(({ isHeld }) => isHeld)?.earlierFailures() ?? 0;
+  /** A place in this address's ration, for each rule in ration mode that has tripped. */
+  #rationsFor(findings: readonly Finding[]): Place[] {
+    return findings
+      .filter(({ rule, state }) => rule.mode === 'ration' && (state === 'locked' || state === 'busy'))
+      .map(({ rule, untilMs }) => this.visitor.placeUnder(rationRule(rule, this.rules, untilMs)));
+  }
+
+  /** Its reply also shows whether the address is familiar, and so whether the wide rules apply. */
+  async #reserveNarrowest(place: Place): Promise<Finding> {
+    this.visitor.prepareFor(place);
+    const finding = await this.#reserve(place);
+    try {
+      if (await this.visitor.isFamiliar(place)) this.places = this.places.filter(({ rule }) => !isWide(rule));
+      return finding;
+    } catch (error) {
+      return finding.state === 'open' ? { rule: place.rule, state: reasonFor(error) } : finding;
+    }
+  }
+
+  #reserveAll(places: readonly Place[]): Promise<Finding[]> {
+    return Promise.all(places.map((place) => this.#reserve(place)));
   }
 
   async #reserve(place: Place): Promise<Finding> {
@@ -120,37 +130,16 @@ export class Reservation {
     const refusals: Refusal[] = [];
     const challenges: Refusal[] = [];
     for (const { rule, state, untilMs } of findings) {
-      if (state === 'revoked') return { isUsedUp: true };
+      if (state === 'revoked') return { isVoid: true };
       if (state === 'open') continue;
-      const waitMs = untilMs && untilMs - this.parts.now();
+      const waitMs = untilMs && untilMs - this.now();
       if (rule.mode === 'enforce' || state === 'unavailable') refusals.push(refusal(state, rule.name, waitMs));
       else if (rule.mode === 'challenge') challenges.push(refusal('challenge', rule.name, waitMs));
     }
     return { refusal: longest(refusals), challenge: challenges[0] };
   }
+}
 
-  /** Returns undefined if the attempt has no place under this rule. */
-  async #settle(visit: Visit, place: Place, outcome: Outcome): Promise<(Settled & { rule: Rule }) | undefined> {
-    const { rule } = place;
-    if (rule.mode === 'shadow') await this.#countInShadow(visit, place, outcome);
-    if (!place.isHeld) return undefined;
-    if (outcome === 'success') return { rule, ...(await place.succeed(visit)) };
-    if (outcome === 'ignored') return { rule, ...(await place.release(visit)) };
-    const settled = await place.keep(visit, this.parts.now());
-    if (settled.beganLock && settled.lockedUntilMs) this.#reportLock(rule, settled.lockedUntilMs);
-    return { rule, ...settled };
-  }
-
-  /** Only a failure takes a place under a shadow rule. */
-  async #countInShadow(visit: Visit, place: Place, outcome: Outcome): Promise<void> {
-    const { state } = await (outcome === 'failure' ? place.reserve(visit) : place.passBy(visit, outcome === 'success'));
-    if (state !== 'locked') return;
-    this.parts.report({ type: 'would-refuse', rule: place.rule.name, reason: 'locked', ...this.hashes });
-  }
-
-  #reportLock({ name, by, mode }: Rule, untilMs: number): void {
-    const { now, report } = this.parts;
-    const lock = { rule: name, by, retryAfterSeconds: toWaitSeconds(untilMs - now()) };
-    report({ type: mode === 'enforce' ? 'locked' : 'tripped', ...lock, ...this.hashes });
-  }
+function isWide({ by }: Rule): boolean {
+  return by === 'ip' || by === 'resource';
 }

@@ -5,7 +5,7 @@ import { both, check, fields, flag, isRecord, label, must, oneOf, type Schema, w
 import type { Overrides } from '../policy/document.js';
 
 export type Scope = 'resource+ip' | 'ip' | 'resource';
-export type Mode = 'enforce' | 'shadow' | 'challenge';
+export type Mode = 'enforce' | 'shadow' | 'challenge' | 'ration';
 
 export interface RuleOptions {
   readonly by: Scope;
@@ -19,18 +19,27 @@ export interface RuleOptions {
   readonly mode?: Mode;
   /** Default: only by `'resource+ip'`. By address, it lets a sprayer start afresh by signing in as themselves. */
   readonly clearOnSuccess?: boolean;
+  /** Counts a repeated wrong `guess` once. Default false. */
+  readonly distinct?: boolean;
 }
 
 export type RuleSet = Readonly<Record<string, RuleOptions>>;
 
 export interface Rule {
   readonly name: string;
+  /** Names its counters in the store. */
+  readonly storedName: string;
   readonly by: Scope | 'device';
   readonly mode: Mode;
   readonly maxFailures: number;
   readonly windowMs: number;
   readonly lockForMs: readonly number[];
   readonly clearOnSuccess: boolean;
+  readonly distinct: boolean;
+  /** Its counters record successes, which make an address familiar. */
+  readonly remembersSignIns: boolean;
+  /** No lock lasts beyond this. */
+  readonly locksEndByMs?: number;
   /** Once this many locks are served, the counter stays closed. */
   readonly maxLocks: number;
 }
@@ -39,7 +48,7 @@ export const DEVICE_RULE = 'device';
 export const DEFAULT_RULES: RuleSet = { pair: { by: 'resource+ip' } };
 
 const NARROWEST_FIRST: readonly Scope[] = ['resource+ip', 'ip', 'resource'];
-const STRICTEST_FIRST: readonly Mode[] = ['enforce', 'challenge', 'shadow'];
+const STRICTEST_FIRST: readonly Mode[] = ['enforce', 'challenge', 'ration', 'shadow'];
 
 export const ruleFields: { readonly [Name in keyof RuleOptions]-?: Schema<RuleOptions[Name]> } = {
   by: oneOf(NARROWEST_FIRST),
@@ -54,6 +63,7 @@ export const ruleFields: { readonly [Name in keyof RuleOptions]-?: Schema<RuleOp
   ),
   mode: v.optional(oneOf(STRICTEST_FIRST)),
   clearOnSuccess: v.optional(flag),
+  distinct: v.optional(flag),
 };
 
 const someRules = must<RuleSet>(
@@ -64,13 +74,25 @@ const ruleName = both(
   label,
   must((name) => name !== DEVICE_RULE, 'trusted devices count under that name, so choose another'),
 );
-const oneRule = fields(ruleFields);
+const accountRule = fields(ruleFields);
+const otherRule = fields({
+  ...ruleFields,
+  mode: v.optional(
+    both(
+      oneOf(STRICTEST_FIRST),
+      must<Mode>((mode) => mode !== 'ration', "only a rule by 'resource' can have that mode"),
+    ),
+  ),
+});
 
 /** Returns a copy. `path` is where the rules sit, for the error. */
 export function checkRules(rules: unknown, path: readonly string[]): RuleSet {
   const entries = Object.entries(check(someRules, rules, 'INVALID_POLICY', path)).map(([name, options]) => [
     check(ruleName, name, 'INVALID_POLICY', [...path, name]),
-    check(oneRule, options, 'INVALID_POLICY', [...path, name]),
+    check(isRecord(options) && options.by === 'resource' ? accountRule : otherRule, options, 'INVALID_POLICY', [
+      ...path,
+      name,
+    ]),
   ]);
   return Object.fromEntries(entries);
 }
@@ -83,22 +105,33 @@ export function withDefaults(options: RuleOptions): Required<RuleOptions> {
     lockFor: options.lockFor ?? '5m',
     mode: options.mode ?? (options.by === 'resource' ? 'shadow' : 'enforce'),
     clearOnSuccess: options.clearOnSuccess ?? options.by === 'resource+ip',
+    distinct: options.distinct ?? false,
   };
 }
 
 export function toRule(name: string, options: RuleOptions): Rule {
   const { window, lockFor, ...rest } = withDefaults(options);
-  return { name, ...rest, windowMs: toMs(window), lockForMs: [lockFor].flat().map(toMs), maxLocks: Infinity };
+  const times = { windowMs: toMs(window), lockForMs: [lockFor].flat().map(toMs) };
+  return { name, storedName: name, ...rest, ...times, maxLocks: Infinity, remembersSignIns: false };
 }
 
 /** In the order of reservation. Narrowest first, so that a locked client spends nothing of the wider budgets. */
-export function toRules(rules: RuleSet): Rule[] {
+export function toRules(rules: RuleSet, trustsAddresses: boolean = false): Rule[] {
   const scopes: readonly string[] = NARROWEST_FIRST;
   const rank = (rule: Rule): number =>
     scopes.indexOf(rule.by) * STRICTEST_FIRST.length + STRICTEST_FIRST.indexOf(rule.mode);
-  return Object.entries(rules)
+  const sorted = Object.entries(rules)
     .map(([name, options]) => toRule(name, options))
     .sort((a, b) => rank(a) - rank(b));
+  // A familiar address skips the wider rules, which is safe only while a pair rule is enforced.
+  return sorted.map((rule, index) => ({
+    ...rule,
+    remembersSignIns: trustsAddresses && index === 0 && isEnforcedPair(rule),
+  }));
+}
+
+function isEnforcedPair({ by, mode }: Rule): boolean {
+  return by === 'resource+ip' && mode === 'enforce';
 }
 
 /**
@@ -106,7 +139,7 @@ export function toRules(rules: RuleSet): Rule[] {
  * an unreadable one if a pair rule is enforced, because all such clients would be locked out together.
  */
 export function rulesForStranger(rules: readonly Rule[], isAllowed: boolean, hasAddress: boolean): readonly Rule[] {
-  const hasPairRule = rules.some((rule) => rule.by === 'resource+ip' && rule.mode === 'enforce');
+  const hasPairRule = rules.some(isEnforcedPair);
   return isAllowed || (!hasAddress && hasPairRule) ? rules.filter((rule) => rule.by !== 'ip') : rules;
 }
 

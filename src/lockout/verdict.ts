@@ -1,7 +1,18 @@
 // What a counter's item means under a rule, as pure functions of the item and the time.
 import { DAY_MS, isWithin } from '../base/duration.js';
-import { hasRoom, ticketsIn } from '../store/changes.js';
-import { type Item, type Lock, type Reserve, type Restart, secondAfter } from '../store/contract.js';
+import { without } from '../base/lists.js';
+import { hasRoom, strikesEndOf, ticketsIn } from '../store/changes.js';
+import {
+  type Item,
+  type Lifetime,
+  type Lock,
+  type Remember,
+  type Reserve,
+  type Restart,
+  secondAfter,
+} from '../store/contract.js';
+import { newReceipt } from '../store/receipts.js';
+import { FAMILIAR_FOR_MS, failuresSinceSignIn } from './familiar.js';
 import type { Rule } from './rules.js';
 import { timeOf } from './tickets.js';
 
@@ -54,8 +65,12 @@ export function writtenLockEndMs(item: Item): number | undefined {
 /** A full counter with no lock written is locked all the same: the last attempt may have crashed. */
 function lockEndMs(item: Item, rule: Rule, nowMs: number): number | undefined {
   const writtenMs = writtenLockEndMs(item);
-  if (writtenMs !== undefined || !isFull(item, rule, nowMs)) return writtenMs;
-  return newestMs(item, nowMs) + lockLengthMs(item, rule);
+  if (writtenMs !== undefined) return capped(writtenMs, rule);
+  return isFull(item, rule, nowMs) ? capped(newestMs(item, nowMs) + lockLengthMs(item, rule), rule) : undefined;
+}
+
+function capped(endMs: number, { locksEndByMs = endMs }: Rule): number {
+  return Math.min(endMs, locksEndByMs);
 }
 
 // DynamoDB deletes expired items days late, so expiry is decided here and TTL only reclaims space.
@@ -73,38 +88,53 @@ export function judge(item: Item, rule: Rule, nowMs: number): Verdict {
 
 /** What still counts of an item: a served lock leaves only a strike, and a quiet day leaves nothing. */
 export function tally(item: Item, rule: Rule, nowMs: number): Tally {
-  const { strikes = 0, expiresAtSeconds = 0 } = item;
+  const { strikes = 0 } = item;
   if (judge(item, rule, nowMs).state !== 'open') return { tickets: ticketsIn(item), strikes };
   const servedAtMs = lockEndMs(item, rule, nowMs);
   // A lock that a slow clock wrote can end before some of its own failures, and does not pay for those.
   const tickets = ticketsInWindow(item, rule, nowMs).filter((ticket) => timeOf(ticket) >= (servedAtMs ?? 0));
-  const remembersStrikes = isProgressive(rule) && expiresAtSeconds > secondAfter(nowMs);
+  const remembersStrikes = isProgressive(rule) && strikesEndOf(item) > secondAfter(nowMs);
   if (!remembersStrikes) return { tickets, strikes: 0 };
   return { tickets, strikes: servedAtMs === undefined ? strikes : strikes + 1 };
 }
 
-// For a progressive rule the item's expiry is also the end of the quiet day.
-function expiry(rule: Rule, nowMs: number, lockedUntilMs?: number): number {
+/** For a progressive rule, the moment from which nothing counts any more is also the end of the quiet day. */
+function lifetime(rule: Rule, nowMs: number, lockedUntilMs?: number): Lifetime {
   const quietMs = isProgressive(rule) ? DAY_MS : 0;
   const neededUntilMs = lockedUntilMs ? lockedUntilMs + quietMs : nowMs + Math.max(quietMs, ...rule.lockForMs);
-  return secondAfter(Math.max(neededUntilMs, nowMs + rule.windowMs));
+  const endSeconds = secondAfter(Math.max(neededUntilMs, nowMs + rule.windowMs));
+  if (!rule.remembersSignIns) return { expiresAtSeconds: endSeconds };
+  // Any write may be the last, and must not let the item expire while its address is familiar.
+  const expiresAtSeconds = Math.max(endSeconds, secondAfter(nowMs + FAMILIAR_FOR_MS));
+  return isProgressive(rule) ? { expiresAtSeconds, strikesEndSeconds: endSeconds } : { expiresAtSeconds };
 }
 
 export type Entry = Pick<Reserve, 'ticket' | 'client' | 'receipt' | 'dropReceipts'>;
 
 /** The write that adds a ticket to an open item. `reserve` is preferred, because it cannot lose a race. */
 export function reservation(item: Item, rule: Rule, entry: Entry, nowMs: number): Reserve | Restart {
-  const expiresAtSeconds = expiry(rule, nowMs);
   const room = { capacity: rule.maxFailures, nowSeconds: secondAfter(nowMs) };
-  if (hasRoom(item, room)) return { kind: 'reserve', ...entry, ...room, expiresAtSeconds };
+  if (hasRoom(item, room)) return { kind: 'reserve', ...entry, ...room, ...lifetime(rule, nowMs) };
   const { tickets, strikes } = tally(item, rule, nowMs);
-  const expected = { tokens: item.tokens, lockedUntilMs: item.lockedUntilMs, strikes: item.strikes };
-  return { kind: 'restart', ...entry, expected, kept: tickets, strikes: strikes || undefined, expiresAtSeconds };
+  return {
+    kind: 'restart',
+    ...entry,
+    ...lifetime(rule, nowMs),
+    expected: { tokens: item.tokens, lockedUntilMs: item.lockedUntilMs, strikes: item.strikes },
+    kept: tickets,
+    strikes: strikes || undefined,
+    pastFailures: failuresSinceSignIn(item, without(ticketsIn(item), tickets)) || undefined,
+  };
 }
 
 /** It applies only if the tickets are still these. Otherwise a later attempt is the one to decide on a lock. */
 export function lock(item: Item, rule: Rule, nowMs: number): Lock {
-  const lockedUntilMs = nowMs + lockLengthMs(item, rule);
-  const expiresAtSeconds = expiry(rule, nowMs, lockedUntilMs);
-  return { kind: 'lock', tickets: ticketsIn(item), lockedUntilMs, expiresAtSeconds };
+  const lockedUntilMs = capped(nowMs + lockLengthMs(item, rule), rule);
+  return { kind: 'lock', tickets: ticketsIn(item), lockedUntilMs, ...lifetime(rule, nowMs, lockedUntilMs) };
+}
+
+/** The write that records a success under a rule in which the attempt holds no place. */
+export function remembering(rule: Rule, signIn: string, client: string | undefined, nowMs: number): Remember {
+  const { expiresAtSeconds } = lifetime(rule, nowMs, nowMs + Math.max(...rule.lockForMs));
+  return { kind: 'remember', signIn, client, receipt: newReceipt(), dropReceipts: [], expiresAtSeconds };
 }

@@ -2,7 +2,7 @@ import { deviceCookie } from '../http/device-cookie.js';
 import { at } from '../http/event.js';
 import { type LockoutCheckOptions, lockoutCheck, type Pass, settleEarly, toStatus } from '../http/lockout-check.js';
 import type { Lockout } from '../lockout/lockout.js';
-import type { Outcome, Settlement } from '../lockout/reservation.js';
+import type { Outcome, Settlement } from '../lockout/settlement.js';
 import { answerer, Rejection, toIncoming } from './rejection.js';
 import { httpResponseOf, isBareResult, withCookie } from './response.js';
 import type { GuardedEvent, Middleware, MiddyRequest, ParsedHttpEvent } from './types.js';

@@ -2,6 +2,8 @@ import { without } from '../base/lists.js';
 import type { Change, Item, Lock, Refund, Release, Reserve, Restart, Spend, Tidy, Withdraw } from './contract.js';
 import { hasReceipt, unitsOf } from './receipts.js';
 
+export const GUESSES_KEPT = 3;
+
 /**
  * What each change means: the item after it, or `undefined` if its condition fails. A store of your own needs
  * only to run this atomically.
@@ -31,6 +33,15 @@ function apply(item: Item, change: Change): Item | undefined {
       return lock(item, change);
     case 'release':
       return release(item, change);
+    case 'remember': {
+      const { signIn, client = item.client, expiresAtSeconds } = change;
+      return withReceipt({ ...item, signIn, pastFailures: undefined, client, expiresAtSeconds }, change.receipt);
+    }
+    case 'noteGuess': {
+      const { guesses = [] } = item;
+      if (guesses.some((note) => note.startsWith(change.fingerprint))) return undefined;
+      return { guesses: [change.note, ...guesses].slice(0, GUESSES_KEPT), expiresAtSeconds: change.expiresAtSeconds };
+    }
     case 'spend':
       return spend(item, change);
     case 'refund':
@@ -57,8 +68,13 @@ function apply(item: Item, change: Change): Item | undefined {
 
 /** Whether a `reserve` finds room, no lock and no expired strike. */
 export function hasRoom(item: Item, { capacity, nowSeconds }: Pick<Reserve, 'capacity' | 'nowSeconds'>): boolean {
-  const hasExpiredStrikes = item.strikes !== undefined && (item.expiresAtSeconds ?? 0) <= nowSeconds;
+  const hasExpiredStrikes = item.strikes !== undefined && strikesEndOf(item) <= nowSeconds;
   return ticketsIn(item).length < capacity && item.lockedUntilMs === undefined && !hasExpiredStrikes;
+}
+
+/** In epoch seconds. */
+export function strikesEndOf({ expiresAtSeconds = 0, strikesEndSeconds = expiresAtSeconds }: Item): number {
+  return Math.min(expiresAtSeconds, strikesEndSeconds);
 }
 
 export function ticketsIn({ tokens = [] }: Item): readonly string[] {
@@ -70,27 +86,28 @@ function reserve(item: Item, change: Reserve): Item | undefined {
 }
 
 function restart(item: Item, change: Restart): Item | undefined {
-  const { expected, kept, strikes } = change;
+  const { expected, kept, strikes, pastFailures } = change;
   if (item.lockedUntilMs !== expected.lockedUntilMs || item.strikes !== expected.strikes) return undefined;
   if (!hasExactly(item, ticketsIn(expected))) return undefined;
-  return addTicket({ ...unlocked(item), strikes }, kept, change);
+  return addTicket({ ...unlocked(item), strikes, pastFailures }, kept, change);
 }
 
 function addTicket(item: Item, others: readonly string[], change: Reserve | Restart): Item {
-  const { ticket, client = item.client, expiresAtSeconds } = change;
+  const { ticket, client = item.client, expiresAtSeconds, strikesEndSeconds } = change;
   const tokens = [...without(others, [ticket]), ticket];
-  return withReceipt({ ...item, tokens, client, expiresAtSeconds }, change.receipt);
+  return withReceipt({ ...item, tokens, client, expiresAtSeconds, strikesEndSeconds }, change.receipt);
 }
 
-function lock(item: Item, { tickets, lockedUntilMs, expiresAtSeconds }: Lock): Item | undefined {
+function lock(item: Item, { tickets, lockedUntilMs, expiresAtSeconds, strikesEndSeconds }: Lock): Item | undefined {
   const hasOtherLock = item.lockedUntilMs !== undefined && item.lockedUntilMs !== lockedUntilMs;
   if (hasOtherLock || !hasExactly(item, tickets)) return undefined;
-  return { ...item, lockedUntilMs, lockedTickets: tickets.length, expiresAtSeconds };
+  return { ...item, lockedUntilMs, lockedTickets: tickets.length, expiresAtSeconds, strikesEndSeconds };
 }
 
-function release(item: Item, { ticket, tickets, forgetStrikes }: Release): Item | undefined {
+function release(item: Item, { ticket, tickets, forgetStrikes, signIn }: Release): Item | undefined {
   if (!ticketsIn(item).includes(ticket)) return undefined;
-  return { ...unlocked(withoutTickets(item, tickets)), strikes: forgetStrikes ? undefined : item.strikes };
+  const released = { ...unlocked(withoutTickets(item, tickets)), strikes: forgetStrikes ? undefined : item.strikes };
+  return signIn ? { ...released, signIn, pastFailures: undefined } : released;
 }
 
 function spend(item: Item, change: Spend): Item | undefined {

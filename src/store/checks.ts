@@ -160,6 +160,27 @@ const CHECKS: Readonly<Record<string, (subject: Subject) => Promise<void>>> = {
     await expectApplied([true, false, true], restart('z', {}, 2), at(EXPIRY), at(EXPIRY - 1));
   },
 
+  async 'records a sign-in, in place of the failures since the last'({ expectApplied, expectItem }) {
+    const remember: Change = { kind: 'remember', signIn: 'two', receipt: receiptFor('r'), dropReceipts, ...expiring };
+    await expectApplied([true, true], { ...restart('a', {}), pastFailures: 3 }, { ...release('a'), signIn: 'one' });
+    await expectItem({ signIn: 'one', pastFailures: undefined });
+    await expectApplied([true, true, false], { ...restart('b', {}), pastFailures: 3 }, remember, remember);
+    await expectItem({ signIn: 'two', pastFailures: undefined, tokens: ['b'] });
+  },
+
+  async 'notes the last three guesses, each once'({ expectApplied, expectItem }) {
+    const note = (fingerprint: string): Change => ({
+      kind: 'noteGuess',
+      fingerprint,
+      note: `${fingerprint}1`,
+      ...expiring,
+    });
+    await expectApplied([true, false, true], note('a'), note('a'), note('b'));
+    await expectItem({ guesses: ['b1', 'a1'] });
+    await expectApplied([true, false, true, true], note('c'), note('a'), note('d'), note('a'));
+    await expectItem({ guesses: ['a1', 'd1', 'c1'] });
+  },
+
   async 'spends once, and only within the bound'({ expectApplied, expectItem }) {
     await expectApplied([true, false], spend('a', 5, { ifAtMost: 0 }), spend('a', 5));
     await expectApplied([false, true], spend('b', 1, { ifAtMost: 4 }), spend('b', 1, { ifAtMost: 5 }));

@@ -14,6 +14,12 @@ export interface Item {
   readonly lockedTickets?: number;
   /** Locks already served, for progressive rules. */
   readonly strikes?: number;
+  /** When the strikes are forgotten, if that is before the item expires. */
+  readonly strikesEndSeconds?: number;
+  /** A pair counter's last success, which makes its address familiar. */
+  readonly signIn?: string;
+  /** Failures since that success whose tickets have been dropped. */
+  readonly pastFailures?: number;
   /** The hash of a pair counter's client. Nothing else tells an operator whose counter it is. */
   readonly client?: string;
 
@@ -24,6 +30,9 @@ export interface Item {
   readonly receipts?: Readonly<Record<string, Receipt>>;
   /** How many writes have left a receipt. */
   readonly writes?: number;
+
+  /** Notes of an account's last three wrong guesses, newest first. */
+  readonly guesses?: readonly string[];
 
   /** When an account's devices were last revoked. */
   readonly revokedAtMs?: number;
@@ -40,6 +49,11 @@ interface Expiring {
   readonly expiresAtSeconds: number;
 }
 
+/** Of a lockout's counter. */
+export interface Lifetime extends Expiring {
+  readonly strikesEndSeconds?: number;
+}
+
 interface Trimming {
   /** Receipts that are old enough to go. */
   readonly dropReceipts: readonly string[];
@@ -51,7 +65,7 @@ interface Once extends Trimming {
 }
 
 /** Adds a ticket if there is room, no lock and no expired strike. */
-export interface Reserve extends Once, Expiring {
+export interface Reserve extends Once, Lifetime {
   readonly kind: 'reserve';
   readonly ticket: string;
   readonly capacity: number;
@@ -60,18 +74,19 @@ export interface Reserve extends Once, Expiring {
 }
 
 /** Adds a ticket and drops what no longer counts, if the tickets, the lock and the strikes are still as expected. */
-export interface Restart extends Once, Expiring {
+export interface Restart extends Once, Lifetime {
   readonly kind: 'restart';
   readonly ticket: string;
   readonly expected: Pick<Item, 'tokens' | 'lockedUntilMs' | 'strikes'>;
   /** The tickets that stay. */
   readonly kept: readonly string[];
   readonly strikes?: number;
+  readonly pastFailures?: number;
   readonly client?: string;
 }
 
 /** Sets the lock's end if the tickets are still exactly these, and there is no other lock. */
-export interface Lock extends Expiring {
+export interface Lock extends Lifetime {
   readonly kind: 'lock';
   readonly tickets: readonly string[];
   readonly lockedUntilMs: number;
@@ -83,6 +98,22 @@ export interface Release extends Trimming {
   readonly ticket: string;
   readonly tickets: readonly string[];
   readonly forgetStrikes: boolean;
+  /** A success to record, in place of the last one and the failures since. */
+  readonly signIn?: string;
+}
+
+/** Records a success that holds no ticket in this counter. */
+export interface Remember extends Once, Expiring {
+  readonly kind: 'remember';
+  readonly signIn: string;
+  readonly client?: string;
+}
+
+/** Puts `note` before an account's last wrong guesses, unless one of those begins with `fingerprint`. */
+export interface NoteGuess extends Expiring {
+  readonly kind: 'noteGuess';
+  readonly fingerprint: string;
+  readonly note: string;
 }
 
 /** Adds units to a slice. */
@@ -141,8 +172,10 @@ export interface RecordVersion {
 }
 
 /** Every change is safe to send twice. */
-export type Change =
-  Reserve | Restart | Lock | Release | Spend | Refund | Withdraw | Tidy | Revoke | Publish | RecordVersion;
+export type Change = LockoutChange | RateChange | Withdraw | Tidy | Publish | RecordVersion;
+
+type LockoutChange = Reserve | Restart | Lock | Release | Remember | NoteGuess | Revoke;
+type RateChange = Spend | Refund;
 
 export interface WriteResult {
   readonly applied: boolean;

@@ -142,7 +142,7 @@ describe('POST /login', () => {
   test('with a CAPTCHA configured, a botnet is challenged and the owner solves it', async () => {
     const captcha = { provider: 'turnstile', siteKey: 'k', secretArn: 'arn:aws:secretsmanager:r:1:secret:c-abcdef' };
     const { login } = api({ settings: { captcha }, verifier: async (answer) => answer === 'good' });
-    await inTurn(100, (index) => login(WRONG, { ip: addressNumber(index) }));
+    await inTurn(100, (index) => login({ ...WRONG, password: `guess ${index}` }, { ip: addressNumber(index) }));
     expect(await login(RIGHT)).toMatchObject({ status: 429, body: { reason: 'challenge' } });
     expect((await login({ ...RIGHT, captcha: 'good' })).status).toBe(200);
   });

@@ -105,7 +105,7 @@ test('a link lasts an hour, and a forged one is a 400', async () => {
 
 test('a link signs nobody in, and opening it many times gives no more guesses than opening it once', async () => {
   const { ask, open, token, login } = app();
-  await inTurn(100, (index) => login({ username: ALICE, password: 'wrong' }, { ip: addressNumber(index) }));
+  await inTurn(100, (index) => login({ username: ALICE, password: `guess ${index}` }, { ip: addressNumber(index) }));
   await ask(ALICE);
   const replies = await inTurn(12, async () => {
     const { headers, body } = await open({ token: token() });

@@ -5,7 +5,7 @@ import { BatchWriteCommand } from '@aws-sdk/lib-dynamodb';
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { accountsTable, accountsTableDefinition } from '../../src/app/api/accounts.js';
 import { checkAgainst } from '../../src/app/api/credentials.js';
-import { describeLimiters, loginRules } from '../../src/app/api/routes.js';
+import { describeLimiters, loginLockout, loginRules } from '../../src/app/api/routes.js';
 import { toSettings } from '../../src/app/api/settings.js';
 import { createTable, startSecretsManager } from '../../src/app/local/aws.js';
 import { announceLocalRun } from '../../src/app/local/local-run.js';
@@ -63,9 +63,29 @@ test('status shows the lock and the key in the logs, and unlock says what it cle
   expect((await json(`status ${ALICE.resource}`)).counters).toMatchObject([{ rule: 'account', failures: 5 }]);
 });
 
-test('status does not call a shadow rule locked', async () => {
+test('status does not call a rationing rule locked', async () => {
   await fail(createWorld(dynamo.store).lockout({ now: Date.now, rules: { account: { by: 'resource' } } }), 5);
-  expect((await local(`status ${ALICE.resource}`)).stdout).toMatch(/account +resource +shadow +tripped/);
+  expect((await local(`status ${ALICE.resource}`)).stdout).toMatch(/account +resource +ration +tripped/);
+});
+
+test('status says in plain words why a person is refused, and knows a familiar address', async () => {
+  await local('policy set login.account.maxFailures 2');
+  const lockout = createWorld(dynamo.store).lockout({
+    ...loginLockout(toSettings()),
+    now: Date.now,
+    policy: livePolicy(),
+  });
+  const AWAY = { ...ALICE, ip: '192.0.2.9' };
+  await attempt(lockout, 'success');
+  await fail(lockout, 2, { ...ALICE, ip: '192.0.2.1' });
+  await fail(lockout, 5, AWAY);
+  const why = async ({ resource, ip }) => (await json(`status ${resource} --ip ${ip}`)).explanation.join('\n');
+  expect(await why(AWAY)).toMatch(/Refused for (30d 0h|29d 23h) at this address: the account is under attack/);
+  expect(await why(ALICE)).toMatch(/^No rule .* refuses them.\nThey have signed in from this address lately/);
+  await local('policy set login.account.mode enforce');
+  expect(await why(AWAY)).toMatch(/at any new address: the account has had 2 wrong passwords/);
+  expect(await why(AWAY)).not.toMatch(/under attack/);
+  expect((await local('policy set login.pair.mode ration')).stderr).toMatch(/only a rule by 'resource'/);
 });
 
 describe('on call', () => {
@@ -236,7 +256,7 @@ describe('policy', () => {
     expect((await local('policy rollback')).stdout).toMatch(/^- me.limit: 7\n\+ me.limit: 50\nSaved as version 3/);
     expect(await storedPolicy()).toBe(first);
     await inTurn(19, (index) => local(`policy set me.limit ${100 + index}`));
-    expect(await dynamo.items()).toHaveLength(21);
+    expect(await dynamo.items()).toHaveLength(22);
     expect(await local('policy rollback 2')).toMatchObject({
       code: 2,
       stderr: expect.stringMatching(/not kept; give one of 22/),

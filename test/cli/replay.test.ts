@@ -197,3 +197,34 @@ test('names stay text in the terminal, and only a terminal gets a progress bar',
   expect([piped.stdout.includes('\u001b'), piped.stdout.includes('[2jeve'), piped.stderr]).toEqual([false, true, '']);
   expect(onTerminal.stderr).toMatch(/\[#+\] 100% current/);
 });
+
+test('a log replays with its familiar addresses, its repeated guesses and its rations', async () => {
+  const rules = {
+    pair: { by: 'resource+ip' },
+    account: { by: 'resource', maxFailures: 3, mode: 'shadow', distinct: true },
+  };
+  const world = createWorld();
+  const lockout = world.lockout({ rules });
+  async function send(outcome, ip, ...guesses) {
+    for (const guess of guesses) {
+      world.pass(1);
+      await attempt(lockout, outcome, { resource: 'alice', ip, guess });
+    }
+  }
+  await send('success', '192.0.2.1', 'right');
+  await send('failure', '192.0.2.2', 'old', 'old', 'old', 'old');
+  await send('failure', '192.0.2.3', 'a', 'b', 'c', 'd');
+  await send('success', '192.0.2.1', 'right');
+  await send('success', '192.0.2.4', 'right');
+  const log = world.events.map((event) => JSON.stringify(event)).join('\n');
+  const refusedUnder = async (mode) => {
+    const login = { trustAddresses: true, rules: { ...rules, account: { ...rules.account, mode } } };
+    writeFileSync(join(folder, 'month.json'), JSON.stringify({ login }));
+    const { failuresRefused, successesRefused } = (await totalsOf(log, '--limiters month.json')).current;
+    return [failuresRefused, successesRefused];
+  };
+  expect([await refusedUnder('enforce'), await refusedUnder('ration')]).toEqual([
+    [2, 1],
+    [0, 0],
+  ]);
+});

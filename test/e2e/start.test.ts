@@ -135,7 +135,9 @@ onLinux('a botnet gets 100 guesses, and the owner gets in on a new device by the
   const username = 'owner@example.com';
   await addCheapAccount(username, 'right');
   const botnet = (count) =>
-    inParallel(24, (bot) => inTurn(count, () => login({ username, password: 'wrong' }, `127.0.1.${bot + 1}`)));
+    inParallel(24, (bot) =>
+      inTurn(count, (n) => login({ username, password: `guess ${bot} ${n}` }, `127.0.1.${bot + 1}`)),
+    );
   expect((await botnet(5)).flat().filter(({ status }) => status === 401)).toHaveLength(100);
 
   const asOwner = (path, body, headers) => call('POST', path, { body, headers, localAddress: '127.0.2.1' });

@@ -7,6 +7,7 @@ import { cors } from 'hono/cors';
 import { parseList } from 'structured-headers';
 import { describe, expect, test, vi } from 'vitest';
 import * as forFetch from '../../src/fetch/index.js';
+import { recommendedRules } from '../../src/index.js';
 import * as forMiddy from '../../src/middy/index.js';
 import { albEvent, httpApiEvent, lambdaContext, latticeEvent, received, restEvent } from '../support/events.js';
 import { createWorld, inParallel, inTurn } from '../support/world.js';
@@ -70,6 +71,18 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
   const LOCKS = [401, 401, 401, 401, 401, 429];
 
   describe('the lockout guard', () => {
+    test.each([
+      ['a wrong password', WRONG, byPassword, 1],
+      ['a password that is no string', { ...WRONG, password: 7 }, byPassword, 3],
+      ['a password on which the handler fails, which may be the right one', RIGHT, () => 500, 3],
+    ])('counts %s, sent three times, under a distinct rule', async (_, body, reply, failures) => {
+      const guess = async (input) => (await front.json(input)).password;
+      const { world, lockout, statuses } = login({ guess }, { rules: recommendedRules() }, reply);
+      await statuses(3, body);
+      const { counters } = await lockout.inspect({ resource: 'alice' });
+      expect([counters.find(({ rule }) => rule === 'account').failures, troubleIn(world)]).toEqual([failures, []]);
+    });
+
     test.each([restEvent, httpApiEvent, albEvent, latticeEvent])('locks one client of %o', async (toEvent) => {
       const { world, send } = login();
       const replies = await inTurn(6, () => send(toEvent({ body: WRONG })));

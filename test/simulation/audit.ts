@@ -24,6 +24,10 @@ function arrivalsOf(fleet, request) {
 
 const areFarApart = (arrivals) => arrivals.at(-1).turn - arrivals[0].turn + 1 - arrivals.length > WRITES_SURVIVED;
 
+/** An unlock deletes the item, and its receipts with it. */
+const wasDeletedBetween = (arrivals) =>
+  arrivals.some(({ before }) => (before.writes ?? 0) < (arrivals[0].item.writes ?? 0) - 1);
+
 /** A slice that a write drops has left the window, so that is no refund. */
 function unitsAdded({ before, item }) {
   return Object.entries(item.counts ?? {}).reduce(
@@ -46,7 +50,7 @@ export function ticketsLeftBy(fleet, requests) {
     return additions.flatMap(({ id, turn, change: { ticket } }) => {
       const onKey = arrivals.filter((arrival) => arrival.id === id);
       const isTakenOut = onKey.some((later) => later.turn > turn && !later.item.tokens?.includes(ticket));
-      return isTakenOut || areFarApart(onKey) ? [] : ticket;
+      return isTakenOut || areFarApart(onKey) || wasDeletedBetween(onKey) ? [] : ticket;
     });
   });
 }

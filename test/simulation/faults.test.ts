@@ -1,6 +1,6 @@
 // One story for each way in which a fleet has gone wrong, in virtual time.
 import { describe, expect } from 'vitest';
-import { loginRules } from '../../src/app/api/routes.js';
+import { loginLockout, loginRules } from '../../src/app/api/routes.js';
 import { toSettings } from '../../src/app/api/settings.js';
 import { livePolicy } from '../../src/index.js';
 import { itemBytes } from '../support/item-size.js';
@@ -80,7 +80,7 @@ describe('a slow key is no outage', () => {
   for (const fault of ['hang', 'error']) {
     story(
       `a shadow rule's item that gives ${fault} changes nothing`,
-      lockoutWith({ rules: loginRules(toSettings()) }),
+      lockoutWith({ rules: loginRules(toSettings({ accountRule: 'shadow' })) }),
       async ({ fleet, a, succeed, fail }) => {
         fleet.fault = ({ key }) => isFor('account')(key) && fault;
         expect(countAllowed(await inTurn(20, () => succeed(a)))).toBe(20);
@@ -403,13 +403,21 @@ describe('a healthy fleet', () => {
   );
 
   story(
-    "a sign-in under the stack's rules is 3 round trips and 4 writes",
-    lockoutWith({ rules: loginRules(toSettings()), trustDevices: true }),
-    async ({ fleet, a, succeed }) => {
-      fleet.calls.length = 0;
-      await succeed(a);
-      expect(new Set(fleet.calls.map(({ sentAtMs }) => sentAtMs)).size).toBe(3);
-      expect(fleet.calls.filter(({ change }) => change)).toHaveLength(4);
+    "a sign-in under the stack's rules is 3 round trips and 6 writes, and from a familiar address 2 and 2",
+    lockoutWith(loginLockout(toSettings())),
+    async ({ fleet, a, b, succeed }) => {
+      const costs = await inTurn(2, async (index) => {
+        fleet.calls.length = 0;
+        await succeed([a, b][index]);
+        return [
+          new Set(fleet.calls.map(({ sentAtMs }) => sentAtMs)).size,
+          fleet.calls.filter(({ change }) => change).length,
+        ];
+      });
+      expect(costs).toEqual([
+        [3, 6],
+        [2, 2],
+      ]);
     },
   );
 

@@ -50,7 +50,9 @@ export function createFleet(time, make, { serviceMs = 1, skewMs = 0, retiring = 
     const { request } = instance;
     const call = { key, change, instance, request, sentAtMs: time.nowMs };
     fleet.calls.push(call);
-    if (change?.receipt && !authors.has(change.receipt)) authors.set(change.receipt, request);
+    // A charge may carry the units of earlier requests, which were admitted from memory.
+    const isCharge = change?.kind === 'spend' && change.ifAtMost === undefined;
+    if (change?.receipt && !authors.has(change.receipt)) authors.set(change.receipt, isCharge ? 'nobody' : request);
     const fault = fleet.fault?.(call);
     if (fault && request) request.metFault = true;
     if (fault === 'hang') return never();

@@ -1,7 +1,7 @@
 // Virtual time and seeded chance. While `simulate` runs, it owns setTimeout, performance.now and Math.random.
 import { setImmediate as flushPromises } from 'node:timers/promises';
 
-function seededRandom(seed) {
+export function seededRandom(seed) {
   let state = Math.imul(seed + 1, 0x9e3779b1);
   return () => {
     state = (state + 0x6d2b79f5) | 0;

@@ -11,6 +11,7 @@ import { livePolicy } from '../../src/index.js';
 import v1 from '../fixtures/format-v1.json' with { type: 'json' };
 import v2 from '../fixtures/format-v2.json' with { type: 'json' };
 import unlocks from '../fixtures/format-v2-unlocks.json' with { type: 'json' };
+import v3 from '../fixtures/format-v3.json' with { type: 'json' };
 import { useDynamo } from '../support/dynamo.js';
 import { ALICE, attempt, createWorld, fail } from '../support/world.js';
 
@@ -108,4 +109,46 @@ test('version 2: the marks of unlocks are no counters, and change no answer', as
   const { value: page } = await world.lockout().locks().next();
   expect(page).toEqual({ scanned: 2, locks: [] });
   expect((await attempt(world.lockout(), 'failure')).attemptsRemaining).toBe(4);
+});
+
+describe('version 3', () => {
+  beforeEach(() => open(v3));
+  const newLockout = (mode) =>
+    world.lockout({
+      rules: { ...v3.rules, account: { ...v3.rules.account, mode } },
+      trustDevices: true,
+      trustAddresses: true,
+    });
+
+  test('locks, rations, and the clients that they are about', async () => {
+    const { client, counters } = await newLockout('ration').inspect({ ...ALICE, ip: '192.0.2.1' });
+    expect(counters).toMatchObject([
+      { rule: 'account', state: 'locked', retryAfterSeconds: 30 * 86_400 },
+      { rule: 'account/ration', client, failures: 2 },
+      { rule: 'pair', client, state: 'locked', retryAfterSeconds: 300 },
+    ]);
+  });
+
+  test('a familiar address with its strike and its past failures', async () => {
+    const lockout = newLockout('enforce');
+    expect((await fail(lockout, 4, { ...ALICE, guess: 'old' })).at(-1)).toMatchObject({ retryAfterSeconds: 900 });
+    world.pass(900);
+    expect(await lockout.begin({ ...ALICE, guess: 'old' })).toMatchObject({ rule: 'account' });
+  });
+
+  test('the last wrong guesses, device tokens and a revocation', async () => {
+    await attempt(newLockout('shadow'), 'failure', { ...ALICE, ip: '192.0.2.2', guess: 'b' });
+    expect(world.eventsOf('failed')).toMatchObject([{ repeated: true }]);
+    const isTrusted = async (device) =>
+      (await newLockout('enforce').begin({ ...ALICE, ip: '192.0.2.3', device })).allowed;
+    expect([await isTrusted(v3.device), await isTrusted(v3.revokedDevice)]).toEqual([true, false]);
+  });
+
+  test('counts with their receipts, and the policy', async () => {
+    expect(await world.limiter({ policy: livePolicy() }).peek('tenant')).toMatchObject({ limit: 50, remaining: 10 });
+    const { pk, sk } = v3.tables.limiter.find((item) => item.sk.S.startsWith('rate#'));
+    const { receipts } = await world.store().read({ partition: pk.S, sort: sk.S });
+    expect(Object.values(receipts).sort()).toEqual([[1, 30], [2, 20], [3]]);
+    expect(await readHistory(world.store())).toMatchObject([{ version: 1, savedAtMs: v3.nowMs }]);
+  });
 });

@@ -33,7 +33,7 @@ test.each(['hang', 'reset', 'error500', 'stalledBody'])('%s is an outage', async
   expect(world.eventsOf('degraded')[0]).toMatchObject({ level: 'error', onStoreError: 'fallback' });
   store.timeoutMs = 100_000;
   recover(world);
-  expect(await attempt(lockout, 'failure')).toMatchObject({ attemptsRemaining: 1 });
+  expect(await attempt(lockout, 'failure', { ...ALICE, resource: 'bob' })).toMatchObject({ attemptsRemaining: 4 });
   expect(world.eventsOf('recovered')).toHaveLength(1);
 });
 

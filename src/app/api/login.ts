@@ -29,6 +29,7 @@ export function loginHandler(
   const lockout = createLockout({ ...limiterOptions, ...loginLockout(settings) });
   const guard = lockoutGuard<LoginEvent>(lockout, {
     resource: ({ login }) => login.username,
+    guess: ({ login }) => login.password,
     outcome: byStatus({ success: [200], ignored: [403, 503] }),
     address: settings.address,
     captcha: verifier && { verifier, answer: ({ login }) => login.captcha, always: settings.captcha?.always },

@@ -1,4 +1,6 @@
 // The one place where routes and their limits are declared. The stack, the local gateway and the handlers read it.
+import type { LockoutOptions } from '../../lockout/lockout.js';
+import { recommendedRules } from '../../lockout/recommended.js';
 import type { RuleSet } from '../../lockout/rules.js';
 import { type QuotaOptions, toQuota } from '../../rate/quota.js';
 import type { Settings } from './settings.js';
@@ -97,15 +99,14 @@ export function throttleAbove(quotas: readonly QuotaOptions[], { accountRate }: 
 }
 
 export function loginRules({ maxFailures, window, lockFor, accountRule }: Settings): RuleSet {
-  return {
-    pair: { by: 'resource+ip', maxFailures, window, lockFor },
-    address: { by: 'ip', maxFailures: 100, window: '15m', lockFor: '15m' },
-    account: { by: 'resource', maxFailures: 100, window: '1h', lockFor: '1h', mode: accountRule },
-  };
+  const rules = recommendedRules({ account: accountRule });
+  return { ...rules, pair: { ...rules.pair, maxFailures, window, lockFor } };
 }
 
-export function loginLockout(settings: Settings): { name: string; rules: RuleSet; trustDevices: true } {
-  return { name: LOCKOUT_NAME, rules: loginRules(settings), trustDevices: true };
+export function loginLockout(
+  settings: Settings,
+): Pick<LockoutOptions, 'name' | 'rules' | 'trustDevices' | 'trustAddresses'> {
+  return { name: LOCKOUT_NAME, rules: loginRules(settings), trustDevices: true, trustAddresses: true };
 }
 
 /** Every limiter as coded, which is what the CLI checks a policy against. */
@@ -114,8 +115,9 @@ export function describeLimiters(settings: Settings): Record<string, object> {
     quota ? [quota, ...Object.values(services)] : [],
   );
   if (settings.mailFrom) quotas.push(MAIL_QUOTA);
+  const { name, ...lockout } = loginLockout(settings);
   return {
-    [LOCKOUT_NAME]: { rules: loginRules(settings), hasCaptcha: settings.captcha !== undefined },
+    [name]: { ...lockout, hasCaptcha: settings.captcha !== undefined },
     ...Object.fromEntries(quotas.map(({ name, ...quota }) => [name, quota])),
   };
 }

@@ -125,6 +125,6 @@ export function toSettings(given: Readonly<Record<string, unknown>> = {}): Setti
     throw new LimiterError('INVALID_OPTIONS', "accountRule is 'challenge' with no CAPTCHA to solve; set captcha too.");
   }
   // Enforcing is the default only where the owner has a way back in.
-  const byDefault = captcha ? 'challenge' : mailFrom ? 'enforce' : 'shadow';
+  const byDefault = captcha ? 'challenge' : mailFrom ? 'enforce' : 'ration';
   return { ...DEFAULTS, ...given, accountRule: accountRule ?? byDefault };
 }

@@ -58,6 +58,8 @@ export interface History extends Skips {
   readonly spellings: ReadonlyMap<number, string>;
   /** Only a log says that a row came from a trusted device. */
   readonly devices: ReadonlyMap<number, string>;
+  /** Only a log says that a row repeated an earlier wrong password. */
+  readonly repeats: ReadonlySet<number>;
   readonly isLog: boolean;
 }
 
@@ -70,6 +72,7 @@ export function readHistory(
 ): History {
   const [names, addresses, devices] = [new Column(), new Column(), new Map<number, string>()];
   const spellings = new Map<number, string>();
+  const repeats = new Set<number>();
   const timesMs: number[] = [];
   const isSuccess: boolean[] = [];
   const dates = dateOrder(file, timesMs);
@@ -113,6 +116,7 @@ export function readHistory(
     if (timesMs.length > MAX_ROWS)
       throw badInput(`${file} has over ${MAX_ROWS} rows, which is the limit; split it by time.`);
     if (fromLog && fields.device) devices.set(isSuccess.length, textOf(fields.device));
+    if (fromLog && /^(true|1)$/i.test(String(fields.repeated))) repeats.add(isSuccess.length);
     const spelling = unusualSpelling(name, resource);
     if (spelling) spellings.set(isSuccess.length, spelling);
     isLog ||= fromLog;
@@ -142,6 +146,7 @@ export function readHistory(
     spellings,
     addresses,
     devices,
+    repeats,
     isLog,
     ...(isLog ? skipsInLog : skipsInTable),
   };

@@ -17,6 +17,7 @@ const FIELDS = {
   key: ['key'],
   client: ['client'],
   device: ['device'],
+  repeated: ['repeated'],
   limiter: ['limiter'],
 } as const;
 

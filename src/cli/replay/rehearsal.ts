@@ -29,14 +29,14 @@ class PlainKeys extends Keys {
 
 /** Gives each row in time order to `onRow`, with the name of the rule that refused it, if one did. */
 export async function rehearse(
-  { order, timesMs, isSuccess, names, spellings, addresses, devices, isLog }: History,
-  { name, rules, ipv6Prefix = DEFAULT_IPV6_PREFIX }: CodedLockout & { readonly name: string },
+  { order, timesMs, isSuccess, names, spellings, addresses, devices, repeats, isLog }: History,
+  { name, rules, trustAddresses, ipv6Prefix = DEFAULT_IPV6_PREFIX }: CodedLockout & { readonly name: string },
   policy: PolicyDocument,
   onRow: (row: number, refusedBy: string | undefined) => void,
 ): Promise<void> {
   let nowMs = 0;
   const [now, report, keys] = [(): number => nowMs, (): boolean => true, new PlainKeys(name, 'replay')];
-  const resolve = (overrides: PolicyDocument): Rule[] => toRules(overrideRules(name, rules, overrides));
+  const resolve = (overrides: PolicyDocument): Rule[] => toRules(overrideRules(name, rules, overrides), trustAddresses);
   const follow = policyReader().follow({ name, resolve, secret: () => undefined, now, report });
   await follow().refresh?.(async () => ({ policy: JSON.stringify(policy) }));
   const inForce = follow();
@@ -45,6 +45,7 @@ export async function rehearse(
   const parts = { now, report, keys, clientAt, inForce: () => inForce, trustsDevices: devices.size > 0 };
   const challenge = new ChallengeCheck(undefined, report);
 
+  const lastGuesses = new Map<string, string>();
   const tokens = new Map<string | undefined, string | undefined>();
   const parsed: (Address | undefined)[] = Array(ADDRESSES_REMEMBERED);
   function addressIn(row: number): Address | undefined {
@@ -67,7 +68,10 @@ export async function rehearse(
     ];
     if (deviceHash && !tokens.has(deviceHash))
       tokens.set(deviceHash, await deviceTokenFor(parts, visit, { resource, spelling }, nowMs));
-    const applicant = { resource, spelling, address, device: tokens.get(deviceHash), challenge };
+    // A history has no passwords, so each guess is named after the row that first made it.
+    if (repeats.size > 0 && !repeats.has(row)) lastGuesses.set(resource, String(row));
+    const guess = lastGuesses.get(resource);
+    const applicant = { resource, spelling, address, guess, device: tokens.get(deviceHash), challenge };
     const attempt = await new Admission(parts, visit, applicant, nowMs).decide();
     if (attempt.allowed) await attempt.settle(isSuccess[row] ? 'success' : 'failure');
     onRow(row, attempt.allowed ? undefined : attempt.rule);
@@ -94,7 +98,7 @@ function plainStore(): { visit: Visit; tidy(nowMs: number, isLastOfName: boolean
     const after = applyChange(known(counter), change);
     // No write is ever repeated here, so receipts are of no use.
     if (after) items.set(counter.id, { ...after, receipts: undefined });
-    written.push(counter);
+    if (counter.rule) written.push(counter);
     return { applied: after !== undefined, item: known(counter) };
   }
   const unused = (): Promise<never> => Promise.reject(new Error('A lockout spends no units.'));

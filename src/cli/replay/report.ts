@@ -86,7 +86,7 @@ export function describe(history: History, runs: readonly (readonly [label: stri
     CAVEAT,
     ...(history.isLog
       ? ['A log lacks the attempts that were refused, and the allow and deny lists cannot match its hashes.']
-      : []),
+      : ['A table does not say which wrong passwords were repeats, so every rule counts each of them.']),
   ];
 }
 

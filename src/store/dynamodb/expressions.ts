@@ -1,16 +1,41 @@
 // Each change as one conditional update, with the meaning that `applyChange` gives it.
 // A comparison with a missing attribute is false, so `NOT count > :most` holds if there is no count.
-import type { Change, Lock, Publish, Refund, Release, Reserve, Restart, Spend, Withdraw } from '../contract.js';
-import { ATTRIBUTES, serialAttribute, sliceAttribute, type TableAttributes, unitsAttribute } from './format.js';
+import type {
+  Change,
+  Lock,
+  NoteGuess,
+  Publish,
+  Refund,
+  Release,
+  Reserve,
+  Restart,
+  Spend,
+  Withdraw,
+} from '../contract.js';
+import {
+  ATTRIBUTES,
+  GUESS_ATTRIBUTES,
+  NO_GUESS,
+  serialAttribute,
+  sliceAttribute,
+  type TableAttributes,
+  unitsAttribute,
+} from './format.js';
 import { type Expressions, Update } from './update.js';
 
-const { tokens, lockedUntilMs, lockedTickets, strikes, client, writes, revokedAtMs, policy, version } = ATTRIBUTES;
+const { tokens, lockedUntilMs, lockedTickets, strikes, strikesEndSeconds, signIn, pastFailures, client } = ATTRIBUTES;
+const { writes, revokedAtMs, policy, version } = ATTRIBUTES;
 
 export function toExpressions(change: Change, table: TableAttributes): Expressions {
   const update = new Update();
   addChange(update, change, table);
   if ('receipt' in change) addReceipt(update, change.receipt, change.kind !== 'withdraw');
   if ('expiresAtSeconds' in change && change.kind !== 'withdraw') update.set(table.ttl, change.expiresAtSeconds);
+  if ('client' in change && change.client) update.set(client, change.client);
+  if ('signIn' in change && change.signIn) {
+    update.set(signIn, change.signIn);
+    update.remove([pastFailures]);
+  }
   if ('dropSlices' in change) update.remove(change.dropSlices.map(sliceAttribute));
   if ('dropReceipts' in change) {
     update.remove(change.dropReceipts.flatMap((receipt) => [serialAttribute(receipt), unitsAttribute(receipt)]));
@@ -31,6 +56,12 @@ function addChange(update: Update, change: Change, table: TableAttributes): void
       break;
     case 'release':
       release(update, change);
+      break;
+    case 'remember':
+      // It has only the parts that it shares with other changes.
+      break;
+    case 'noteGuess':
+      noteGuess(update, change);
       break;
     case 'spend':
       spend(update, change);
@@ -69,12 +100,13 @@ function addReceipt(update: Update, receipt: string, mustBeNew: boolean): void {
 
 function reserve(update: Update, change: Reserve, table: TableAttributes): void {
   const isFull = `size(${update.name(tokens)}) >= ${update.value(change.capacity)}`;
-  const isExpired = `${update.name(table.ttl)} <= ${update.value(change.nowSeconds)}`;
+  const now = update.value(change.nowSeconds);
+  const isExpired = `(${update.name(table.ttl)} <= ${now} OR ${update.name(strikesEndSeconds)} <= ${now})`;
   update.onlyIf(`NOT (attribute_exists(${update.name(tokens)}) AND ${isFull})`);
   update.onlyIf(`NOT (attribute_exists(${update.name(strikes)}) AND ${isExpired})`);
   update.expect(lockedUntilMs, undefined);
   update.add(tokens, [change.ticket]);
-  if (change.client) update.set(client, change.client);
+  update.set(strikesEndSeconds, change.strikesEndSeconds);
 }
 
 function restart(update: Update, change: Restart): void {
@@ -83,8 +115,9 @@ function restart(update: Update, change: Restart): void {
   update.expect(strikes, change.expected.strikes);
   update.set(tokens, [...change.kept, change.ticket]);
   update.set(strikes, change.strikes);
+  update.set(pastFailures, change.pastFailures);
   update.remove([lockedUntilMs, lockedTickets]);
-  if (change.client) update.set(client, change.client);
+  update.set(strikesEndSeconds, change.strikesEndSeconds);
 }
 
 function lock(update: Update, change: Lock): void {
@@ -93,6 +126,7 @@ function lock(update: Update, change: Lock): void {
   update.onlyIf(`(attribute_not_exists(${end}) OR ${end} = ${update.value(change.lockedUntilMs)})`);
   update.set(lockedUntilMs, change.lockedUntilMs);
   update.set(lockedTickets, change.tickets.length);
+  update.set(strikesEndSeconds, change.strikesEndSeconds);
 }
 
 function release(update: Update, change: Release): void {
@@ -100,6 +134,16 @@ function release(update: Update, change: Release): void {
   update.delete(tokens, change.tickets);
   update.remove([lockedUntilMs, lockedTickets]);
   if (change.forgetStrikes) update.remove([strikes]);
+}
+
+function noteGuess(update: Update, { fingerprint, note }: NoteGuess): void {
+  // Oldest first, for engines that let one assignment see the one before.
+  for (const [age, attribute] of [...GUESS_ATTRIBUTES.entries()].reverse()) {
+    const newer = GUESS_ATTRIBUTES[age - 1];
+    update.onlyIf(`NOT begins_with(${update.name(attribute)}, ${update.value(fingerprint)})`);
+    if (newer) update.compute(attribute, `if_not_exists(${update.name(newer)}, ${update.value(NO_GUESS)})`);
+    else update.set(attribute, note);
+  }
 }
 
 function spend(update: Update, { slice, units, ifAtMost, receipt }: Spend): void {

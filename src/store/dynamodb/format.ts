@@ -2,6 +2,7 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import * as v from 'valibot';
 import { fields, must, type Schema } from '../../base/validate.js';
+import { GUESSES_KEPT } from '../changes.js';
 import type { Item, ItemKey, Receipt } from '../contract.js';
 
 /** The names of a table's two string keys, and of its TTL attribute. */
@@ -17,12 +18,21 @@ export const ATTRIBUTES = {
   lockedUntilMs: 'lockedUntil',
   lockedTickets: '_lockedTickets',
   strikes: 'strikes',
+  strikesEndSeconds: '_strikesEnd',
+  signIn: '_signIn',
+  pastFailures: '_pastFailures',
   client: '_client',
   writes: '_writes',
   revokedAtMs: '_revokedAt',
   policy: 'policy',
   version: 'version',
 } as const satisfies Partial<Record<keyof Item, string>>;
+
+/** Newest first. They are attributes of their own, so that one update can move each along without having read it. */
+export const GUESS_ATTRIBUTES: readonly string[] = Array.from({ length: GUESSES_KEPT }, (_, age) => `_guess${age}`);
+
+/** Fills those of them that are not yet used. */
+export const NO_GUESS = '.';
 
 const SLICE_ATTRIBUTE = /^w\d+$/;
 const SERIAL_ATTRIBUTE = /^@[\w-]{7}$/;
@@ -34,7 +44,7 @@ export const attributesSchema: Schema<Partial<TableAttributes>> = fields({
 });
 
 function name(): Schema<string | undefined> {
-  const taken: readonly string[] = ['', ...Object.values(ATTRIBUTES)];
+  const taken: readonly string[] = ['', ...Object.values(ATTRIBUTES), ...GUESS_ATTRIBUTES];
   const isFree = (value: unknown): boolean =>
     typeof value === 'string' &&
     !taken.includes(value) &&
@@ -89,8 +99,10 @@ export function decodeKey(names: TableAttributes, attributes: Attributes): ItemK
 
 export function decodeItem(names: TableAttributes, attributes: Attributes = {}): Item {
   const plain = Object.entries({ ...ATTRIBUTES, expiresAtSeconds: names.ttl });
+  const guesses = GUESS_ATTRIBUTES.map((name) => attributes[name]?.S ?? NO_GUESS).filter((note) => note !== NO_GUESS);
   return {
     ...Object.fromEntries(plain.map(([field, attribute]) => [field, decodeValue(attributes[attribute])])),
+    guesses: guesses.length > 0 ? guesses : undefined,
     counts: decodeNumbered(attributes, SLICE_ATTRIBUTE, (units) => units),
     receipts: decodeNumbered(attributes, SERIAL_ATTRIBUTE, (serial, receipt): Receipt => {
       const units = attributes[unitsAttribute(receipt)]?.N;

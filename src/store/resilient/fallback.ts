@@ -21,8 +21,12 @@ export class Fallback {
 
   /** The item as last known, with the tickets that this instance gave out alone, in any earlier outage too. */
   read(counter: Counter): Item {
-    const { item, ownTickets = [] } = this.mirror.get(this.#idOf(counter));
-    return ownTickets.length > 0 ? { ...item, tokens: [...without(ticketsIn(item), ownTickets), ...ownTickets] } : item;
+    const { item, heardAtMs, ownTickets = [] } = this.mirror.get(this.#idOf(counter));
+    // A counter that the store showed full, but not locked, had attempts in flight. They may all have succeeded.
+    const isFull = ticketsIn(item).length >= (counter.capacity ?? Number.POSITIVE_INFINITY);
+    const wasBusy = isFull && heardAtMs !== undefined && item.lockedUntilMs === undefined;
+    const tickets = [...(wasBusy ? [] : without(ticketsIn(item), ownTickets)), ...ownTickets];
+    return { ...item, tokens: tickets.length > 0 ? tickets : undefined };
   }
 
   write(counter: Counter, change: Change): WriteResult {
@@ -62,13 +66,11 @@ export class Fallback {
 
   /** Whether so little counts against the counter that the claim can be granted without being stored. */
   isClean(counter: Counter, claim: Claim): boolean {
-    const item = this.read(counter);
-    if (claim.kind === 'restart') return claim.kept.length === 0;
-    const hasOwnTickets = Boolean(this.mirror.get(this.#idOf(counter)).ownTickets?.length);
-    const isExpired = !hasOwnTickets && (item.expiresAtSeconds ?? 0) < secondAfter(this.now());
-    if (isExpired) return true;
+    if (this.mirror.get(this.#idOf(counter)).ownTickets?.length) return false;
+    const { item } = this.mirror.get(counter.id);
+    if ((item.expiresAtSeconds ?? 0) < secondAfter(this.now())) return true;
     if (claim.kind === 'spend') return Object.values(item.counts ?? {}).every((units) => units <= 0);
-    return ticketsIn(item).length < claim.capacity * CLEAN_SHARE;
+    return ticketsIn(item).length < (counter.capacity ?? 0) * CLEAN_SHARE;
   }
 
   /** A lock that is known for one member of a family still holds for that member. */

@@ -1,6 +1,6 @@
 import { withTimeout } from '../../base/timeout.js';
 import type { Keys } from '../../identity/keys.js';
-import type { Item, ItemKey, Lock, Release, Spend, Tidy, WriteResult } from '../contract.js';
+import type { Item, ItemKey, Lock, NoteGuess, Release, Remember, Spend, Tidy, WriteResult } from '../contract.js';
 import { PendingRefund, type RefundPlan } from '../refund.js';
 import type { Calls, InstanceParts } from './calls.js';
 import { TrackedClaim } from './claim.js';
@@ -86,7 +86,7 @@ export class ResilientVisit implements FirstVisit {
     return change ? fallback.write(counter, change).item : fallback.read(counter);
   }
 
-  async write(counter: Counter, change: Lock | Tidy): Promise<WriteResult> {
+  async write(counter: Counter, change: Lock | NoteGuess | Remember | Tidy): Promise<WriteResult> {
     const { store, fallback } = this.#parts;
     // Tidying is planned from the item as it stands, which the mirror's copy may not be.
     const isStale = change.kind === 'tidy' && !this.recent(counter);

@@ -1,12 +1,26 @@
 // All that a limiter knows of the store that survives faults.
 import { hasCode } from '../../base/errors.js';
 import type { CounterName, Keys } from '../../identity/keys.js';
-import type { Item, ItemKey, Lock, Release, Reserve, Restart, Spend, Tidy, WriteResult } from '../contract.js';
+import type {
+  Item,
+  ItemKey,
+  Lock,
+  NoteGuess,
+  Release,
+  Remember,
+  Reserve,
+  Restart,
+  Spend,
+  Tidy,
+  WriteResult,
+} from '../contract.js';
 import type { RefundPlan } from '../refund.js';
 
 export interface Counter extends CounterName {
   /** Counters of one family share a budget on an instance that has to decide alone. */
   readonly family?: string;
+  /** How many tickets fill a lockout's counter. */
+  readonly capacity?: number;
   /** A rate counter's limit. */
   readonly quota?: { readonly limit: number; readonly windowMs: number };
 }
@@ -61,7 +75,7 @@ export interface Visit extends Circumstances {
   /** Takes units off. Returns the item afterwards. */
   refund(counter: Counter, plan: RefundPlan): Promise<Item>;
   /** For a change that nothing depends on, so it is tried only once. */
-  write(counter: Counter, change: Lock | Tidy): Promise<WriteResult>;
+  write(counter: Counter, change: Lock | NoteGuess | Remember | Tidy): Promise<WriteResult>;
 
   /** Runs slow work that is not the store's, and then starts the deadline again. */
   aside<T>(work: () => Promise<T>): Promise<T>;

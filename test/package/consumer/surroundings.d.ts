@@ -7,3 +7,4 @@ declare const stack: import('aws-cdk-lib').Stack;
 declare const api: import('aws-cdk-lib/aws-apigateway').RestApi;
 declare const table: import('lambda-limiter/cdk').LimiterTable;
 declare function passwordIsRight(): Promise<boolean>;
+declare const password: string;
