@@ -54,10 +54,11 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [token, expiresIn]
+                required: [token, expiresIn, username]
                 properties:
                   token: { type: string, description: A JWT for GET /me. }
                   expiresIn: { type: integer, description: Seconds. }
+                  username: { type: string, description: Normalised. }
         "400": { $ref: "#/components/responses/Problem", description: "A malformed request, which is no failure" }
         "401":
           description: A wrong password or an unknown user. The two cannot be told apart.
@@ -73,7 +74,11 @@ paths:
                     properties:
                       attemptsRemaining: { type: integer, minimum: 0, description: Absent if no rule is enforced. }
                       retryAfterSeconds: { type: integer, minimum: 1, description: This failure began a lock. }
-        "403": { $ref: "#/components/responses/Problem", description: The right password of a disabled account }
+        "403":
+          {
+            $ref: "#/components/responses/Problem",
+            description: "The right password of a disabled account, with the reason disabled",
+          }
         "413": { $ref: "#/components/responses/TooLarge" }
         "429": { $ref: "#/components/responses/TooManyRequests" }
         "503": { $ref: "#/components/responses/Unavailable" }
@@ -90,7 +95,7 @@ paths:
             application/json:
               schema: { type: object, required: [username], properties: { username: { type: string } } }
         "401":
-          description: A missing, forged or expired token
+          description: A missing, forged or expired token, or one whose account has since been disabled, removed or given a new password
           headers:
             Cache-Control: { $ref: "#/components/headers/NoStore" }
             x-amzn-Remapped-WWW-Authenticate: { $ref: "#/components/headers/Challenge" }
@@ -119,7 +124,7 @@ paths:
       summary: Mail the account's owner a link that makes a browser a trusted device
       description: >-
         Served only with the setting mailFrom. The link is the page's URL with #unlock= and a token, and lasts an
-        hour. An account gets at most 3 mails an hour, and an address may ask 10 times an hour.
+        hour. An account gets at most 3 mails an hour, counted afresh after a revocation, and an address may ask 10 times an hour.
       requestBody:
         required: true
         content:
@@ -133,7 +138,13 @@ paths:
           description: The same for any name, whether or not a mail was sent. It always takes 1.5 s.
           content:
             application/json:
-              schema: { type: object, required: [detail], properties: { detail: { type: string } } }
+              schema:
+                type: object
+                required: [detail, limit, windowSeconds]
+                properties:
+                  detail: { type: string }
+                  limit: { type: integer, description: The most mails that any account gets in the window. }
+                  windowSeconds: { type: integer }
         "400": { $ref: "#/components/responses/Problem", description: A malformed request }
         "413": { $ref: "#/components/responses/TooLarge" }
         "429": { $ref: "#/components/responses/TooManyRequests" }
@@ -143,18 +154,30 @@ paths:
     post:
       operationId: unlock
       summary: Trade a link's token for the device cookie
-      description: Served only with the setting mailFrom. It signs nobody in, lifts no lock, and can be repeated.
+      description: Served only with the setting mailFrom. It signs nobody in, lifts no lock, takes no trust away, and can be repeated.
       requestBody:
         required: true
         content:
           application/json:
-            schema: { type: object, required: [token], properties: { token: { type: string, maxLength: 2000 } } }
+            schema: { type: object, required: [token], properties: { token: { type: string, maxLength: 4000 } } }
       responses:
-        "204":
-          description: This browser is now trusted for that account
+        "200":
+          description: The link works, and a browser that keeps the cookie is trusted for its account
           headers:
             Set-Cookie: { $ref: "#/components/headers/DeviceCookie" }
-        "400": { $ref: "#/components/responses/Problem", description: A token that is forged or has expired }
+          content:
+            application/json:
+              schema:
+                type: object
+                description: Empty for a link in format version 2, which names no account and cannot be checked.
+                properties:
+                  username: { type: string }
+                  wasTrusted: { type: boolean, description: The request came with a cookie that works for it. }
+        "400":
+          $ref: "#/components/responses/Problem"
+          description: >-
+            The reason is invalid for a link that is forged, cut short or expired. It is void for one that is revoked,
+            locked or used up, or whose account is disabled or gone.
         "413": { $ref: "#/components/responses/TooLarge" }
         "429": { $ref: "#/components/responses/TooManyRequests" }
         "503": { $ref: "#/components/responses/Unavailable" }
@@ -182,6 +205,7 @@ components:
         title: { type: string }
         status: { type: integer }
         detail: { type: string }
+        reason: { type: string }
     Refusal:
       allOf:
         - $ref: "#/components/schemas/Problem"
@@ -190,6 +214,9 @@ components:
           properties:
             reason: { enum: [locked, busy, rate, challenge, denied] }
             retryAfterSeconds: { type: integer, minimum: 1, description: The same as Retry-After. }
+            banned:
+              const: true
+              description: With the reason denied, a ban that ends when the wait does. Absent for the deny list, which has no end.
 
   responses:
     Problem:

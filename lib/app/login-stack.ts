@@ -55,12 +55,12 @@ export class LoginStack extends Stack {
     this.#api = this.#createApi(Object.values(routes));
 
     this.#addRoute('page', routes.page, 256);
-    this.#addRoute('me', routes.me, 512);
+    const me = this.#addRoute('me', routes.me, 512);
     this.#addServices(routes.whoami, this.#addRoute('whoami', routes.whoami, 512));
     // 1769 MB is one whole vCPU, and scrypt is what a sign-in waits for.
     const login = this.#addRoute('login', routes.login, 1769);
     const hostname = `${this.#api.restApiId}.execute-api.${this.region}.${this.urlSuffix}`;
-    for (const fn of [login, ...this.#addMail(settings.pageUrl ?? `https://${hostname}/${STAGE_NAME}/`)]) {
+    for (const fn of [login, me, ...this.#addMail(settings.pageUrl ?? `https://${hostname}/${STAGE_NAME}/`)]) {
       accounts.grant(fn, 'dynamodb:GetItem');
       fn.addEnvironment('ACCOUNTS_TABLE_NAME', accounts.tableName);
     }
@@ -153,11 +153,11 @@ export class LoginStack extends Stack {
     return fn;
   }
 
-  /** Returns the function that sends mail, if there is one. */
+  /** Returns the functions that send and open links, if there is mail. */
   #addMail(pageUrl: string): LambdaFunction[] {
     const { mailFrom } = this.#settings;
     if (!mailFrom) return [];
-    this.#addRoute('unlock', MAIL_ROUTES.unlock, 512);
+    const opener = this.#addRoute('unlock', MAIL_ROUTES.unlock, 512);
     // Enough CPU for a cold instance to send its mail before the reply is due.
     const sender = this.#addRoute('unlockLink', MAIL_ROUTES.unlockLink, 1769);
     sender.addEnvironment('PAGE_URL', pageUrl);
@@ -169,7 +169,7 @@ export class LoginStack extends Stack {
         conditions: { StringEquals: { 'ses:FromAddress': mailFrom } },
       }),
     );
-    return [sender];
+    return [sender, opener];
   }
 
   #addServices({ services = {}, throttle }: Route, fn: LambdaFunction): void {

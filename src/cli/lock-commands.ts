@@ -1,19 +1,24 @@
+import { mailKey } from '../app/api/mail-quota.js';
+import { LOCKOUT_NAME, MAIL_QUOTA } from '../app/api/routes.js';
+import { normalizeResource } from '../identity/resource.js';
 import { type CounterStatus, createLockout, type Inspection, type Lockout, livePolicy, type Target } from '../index.js';
 import { chooseLimiter, isLockout } from './catalog.js';
 import type { Deployment } from './deployment.js';
 import { explain } from './explanation.js';
 import { badInput, refuseHash } from './failures.js';
+import { limiterOf } from './quota-commands.js';
 import { type Answer, table, timeLeft } from './terminal.js';
 
 export async function status(deployment: Deployment, limiter: string | undefined, target: Target): Promise<Answer> {
   checkTarget(target);
   const warnings: string[] = [];
-  const inspection = await (await lockoutOf(deployment, limiter, warnings)).inspect(target);
+  const lockout = await lockoutOf(deployment, limiter, warnings);
+  const inspection = await lockout.inspect(target);
   const account = await accountState(deployment, target.resource);
   const notes = [...inspection.notes, ...warnings];
   const counters = inspection.counters.length > 0 ? counterTable(inspection.counters) : ['No failures and no locks.'];
   const facts = table([...(account ? [['Account', account]] : []), ...hashRows(inspection)]);
-  const explanation = explain(inspection);
+  const explanation = [...explain(inspection), ...(await explainMails(deployment, lockout, target.resource))];
   return {
     json: { ...inspection, explanation, notes, account },
     lines: [...facts, '', ...explanation, '', ...counters, ...paragraph(notes)],
@@ -68,6 +73,17 @@ export async function lockoutOf(
     policy: livePolicy(),
     onEvent: (event) => event.type === 'policy-failed' && warnings.push(event.message),
   });
+}
+
+/** Says so if the account can be sent no more unlock links for now. */
+async function explainMails(deployment: Deployment, lockout: Lockout, resource: string | undefined): Promise<string[]> {
+  if (resource === undefined || lockout.name !== LOCKOUT_NAME || !deployment.catalog.has(MAIL_QUOTA.name)) return [];
+  const key = mailKey(normalizeResource(resource), await lockout.trust({ resource }), Date.now());
+  const mails = await limiterOf(deployment, { limiter: MAIL_QUOTA.name, key, ip: undefined }, () => {});
+  const { remaining, limit, resetSeconds } = await mails.peek(key);
+  if (remaining > 0) return [];
+  const remedy = "'unlock --revoke-devices' restores them at once";
+  return [`Their ${limit} unlock mails are used up, for ${timeLeft(resetSeconds)} more; ${remedy}.`];
 }
 
 async function accountState({ accounts }: Deployment, username: string | undefined): Promise<string | undefined> {

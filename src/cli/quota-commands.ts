@@ -50,7 +50,7 @@ function keyOf({ key, ip }: QuotaTarget): RateKey {
   return key ?? { ip };
 }
 
-async function limiterOf(
+export async function limiterOf(
   { catalog, store, secret }: Deployment,
   target: QuotaTarget,
   onTrouble: (message: string) => void,

@@ -1,9 +1,10 @@
-import { type Accounts, isMailAddress } from '../app/api/accounts.js';
+import { type Accounts, isMailAddress, mailAddressOf } from '../app/api/accounts.js';
 import { MAX_PASSWORD_LENGTH } from '../app/api/passwords.js';
-import { LOCKOUT_NAME } from '../app/api/routes.js';
+import { LOCKOUT_NAME, MAIL_QUOTA } from '../app/api/routes.js';
 import { printable } from '../base/text.js';
 import { show } from '../base/validate.js';
 import { isLongerThan, normalizeResource } from '../identity/resource.js';
+import type { Lockout } from '../index.js';
 import type { Deployment } from './deployment.js';
 import { badInput, CliError, toCliError } from './failures.js';
 import { lockoutOf } from './lock-commands.js';
@@ -30,13 +31,20 @@ export async function addUser(
   if (!(await accounts.add(username, password, { replace, email }))) {
     throw new CliError(`The account ${show(username)} already exists; pass --replace to enable it with this password.`);
   }
-  await lockout?.unlock({ resource: username }, { revokeDevices: true }).catch((error: unknown) => {
-    const remedy = "run 'unlock --revoke-devices' for it";
-    throw new CliError(
-      `The password is saved, but the devices are not revoked (${toCliError(error).message}); ${remedy}.`,
-    );
-  });
-  return done(username, replace ? 'saved' : 'added');
+  if (lockout) await revokeDevices(lockout, username, 'The password is saved');
+  const account = deployment.catalog.has(MAIL_QUOTA.name) ? await accounts.find(username) : undefined;
+  const warning =
+    'Warning: it has no email address, so its owner can get no unlock link. Add one with --replace --email <address>.';
+  return done(username, replace ? 'saved' : 'added', account && !mailAddressOf(account) ? [warning] : []);
+}
+
+async function revokeDevices(lockout: Lockout, username: string, whatIsDone: string): Promise<void> {
+  try {
+    await lockout.unlock({ resource: username }, { revokeDevices: true });
+  } catch (error) {
+    const problem = `${whatIsDone}, but the devices are not revoked (${toCliError(error).message})`;
+    throw new CliError(`${problem}; run 'unlock --revoke-devices' for it.`);
+  }
 }
 
 export async function changeUser(
@@ -48,6 +56,9 @@ export async function changeUser(
   if (!(await accountsOf(deployment)[change](username))) {
     throw new CliError(`There is no account ${show(username)}; check the spelling and the deployment.`);
   }
+  // Otherwise a later account of that name would trust this one's devices and links.
+  if (change === 'remove')
+    await revokeDevices(await lockoutOf(deployment, LOCKOUT_NAME), username, 'The account is removed');
   return done(username, `${change}d`);
 }
 
@@ -56,6 +67,6 @@ function accountsOf({ accounts }: Deployment): Accounts {
   return accounts;
 }
 
-function done(username: string, result: string): Answer {
-  return { json: { username, result }, lines: [`Account ${printable(username)} ${result}.`] };
+function done(username: string, result: string, warnings: readonly string[] = []): Answer {
+  return { json: { username, result, warnings }, lines: [`Account ${printable(username)} ${result}.`, ...warnings] };
 }

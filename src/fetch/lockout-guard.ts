@@ -1,6 +1,7 @@
-import { deviceCookie } from '../http/device-cookie.js';
+import { deviceCookie, devicesIn, type Grant, redeem } from '../http/device-cookie.js';
 import { at } from '../http/event.js';
 import { type LockoutCheckOptions, lockoutCheck, type Pass, settleEarly, toStatus } from '../http/lockout-check.js';
+import { withDevice } from '../lockout/devices.js';
 import type { Lockout } from '../lockout/lockout.js';
 import type { Outcome, Settlement } from '../lockout/settlement.js';
 import { type Guard, responseTo, toIncoming, wasStopped } from './exchange.js';
@@ -12,6 +13,7 @@ export interface LockoutGuard extends Guard {
   settle(request: Request, outcome: Outcome): Promise<Settlement>;
   /** The Set-Cookie value for a token from `lockout.trust()`. It keeps the other tokens in the request's cookie. */
   deviceCookie(request: Request, device: string): string;
+  redeem(request: Request, grant: Grant): Promise<string | undefined>;
 }
 
 /**
@@ -57,6 +59,8 @@ export function lockoutGuard(lockout: Lockout, options: LockoutGuardOptions): Lo
   return Object.assign(guard, {
     settle: (request: Request, outcome: Outcome) => settleEarly(passed.get(request), outcome),
     deviceCookie: ({ headers }: Request, device: string) =>
-      deviceCookie(lockout.name, device, { headers: Object.fromEntries(headers) }),
+      deviceCookie(lockout.name, withDevice(devicesIn(lockout.name, { headers: Object.fromEntries(headers) }), device)),
+    redeem: async ({ headers }: Request, grant: Grant) =>
+      (await redeem(lockout, devicesIn(lockout.name, { headers: Object.fromEntries(headers) }), grant))?.cookie,
   });
 }

@@ -125,7 +125,7 @@ function compileList<Event>(
 
 /** Units a millisecond that the tightest of them allows. */
 function paceOf(list: readonly Pick<Metered<never>, 'limiter'>[]): number {
-  const quotas = list.map(({ limiter }) => internalsOf<RateInternals>(limiter).quota);
+  const quotas = list.map(({ limiter }) => internalsOf<RateInternals>(limiter).quota());
   return Math.min(...quotas.map(({ limit, windowMs }) => limit / windowMs));
 }
 

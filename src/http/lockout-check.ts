@@ -7,6 +7,7 @@ import { callback, check, fields, flag } from '../base/validate.js';
 import { invalidResource } from '../identity/resource.js';
 import { internalsOf, madeBy } from '../limiter/internals.js';
 import type { Challenge } from '../lockout/challenge.js';
+import { withDevice } from '../lockout/devices.js';
 import type { Lockout } from '../lockout/lockout.js';
 import type { Outcome, Settlement } from '../lockout/settlement.js';
 import { isFormError } from './callback-bugs.js';
@@ -123,16 +124,16 @@ export function lockoutCheck<Input, Refused>(
       async finish(reply) {
         settled ??= outcomeOf(incoming, reply).then(settle);
         const { device } = await settled;
-        return device && deviceCookie(lockout.name, device, incoming.event);
+        return device && deviceCookie(lockout.name, withDevice(devicesIn(lockout.name, incoming.event), device));
       },
     };
   }
 
   return async (incoming) => {
     if (!(await steps.applies(incoming))) return { settle: async () => ({}), finish: async () => undefined };
-    const resource = await resourceOf(incoming);
     const ip = await steps.addressOf(incoming);
     try {
+      const resource = await resourceOf(incoming);
       if (typeof resource !== 'string') throw invalidResource(resource);
       const [challenge, devices] = [await challengeOf(incoming, ip), devicesIn(lockout.name, incoming.event)];
       const attempt = await lockout.begin({ resource, ip, device: devices, guess: await guessOf(incoming), challenge });

@@ -44,10 +44,13 @@ export function problem(
 
 /** Every 429 of every layer is built here, so none can lack Retry-After. The rule's name stays private. */
 export function refusalProblem(
-  { reason, retryAfterSeconds }: Pick<Refusal, 'reason' | 'retryAfterSeconds'>,
+  { reason, retryAfterSeconds, rule }: Pick<Refusal, 'reason' | 'retryAfterSeconds'> & { readonly rule?: string },
   headers: Readonly<Record<string, string>> = {},
 ): Problem {
   const status = reason === 'unavailable' ? 503 : 429;
-  const members = { reason, retryAfterSeconds };
-  return problem(status, DETAILS[reason], members, { 'Retry-After': String(retryAfterSeconds), ...headers });
+  // A ban ends when the wait does. The deny list has no end, and its wait only says when to ask again.
+  const isBan = reason === 'denied' && rule === 'ban';
+  const detail = isBan ? 'Requests from this network are not accepted until the wait is over.' : DETAILS[reason];
+  const members = { reason, retryAfterSeconds, ...(isBan && { banned: true }) };
+  return problem(status, detail, members, { 'Retry-After': String(retryAfterSeconds), ...headers });
 }

@@ -6,6 +6,8 @@ import type { Keys } from '../identity/keys.js';
 export const DEVICE_LIFETIME_MS = 30 * DAY_MS;
 
 const ACCOUNTS_ON_A_DEVICE = 5;
+/** The places behind those are for tokens from mailed links, so that a link cannot push out a sign-in's. */
+const MAX_TOKENS = 10;
 const SEPARATOR = '~';
 const TOKEN = /^(v1\.\w{1,11}\.[\w-]{16}|v2\.\w{1,11}\.[\w-]{6}\.\w{12}\.\w{1,11})\.[\w-]{22}$/;
 
@@ -31,9 +33,9 @@ export function issueDevice(keys: Keys, owner: Owner, generation: number, nowMs:
   );
 }
 
-/** The first of the tokens that is this owner's, and is neither forged nor expired. */
+/** The owner's token, unless it is forged or expired. One of format version 1 is the older, so it comes last. */
 export function findDevice(keys: Keys, owner: Owner, tokens: unknown, nowMs: number): Device | undefined {
-  for (const token of wellFormed(tokens)) {
+  for (const token of wellFormed(tokens).sort((a, b) => Number(a.startsWith('v1')) - Number(b.startsWith('v1')))) {
     const [version, expiry = '', ...fields] = token.split('.');
     const signature = fields.pop() ?? '';
     const names = version === 'v1' ? [owner.resource] : [owner.resource, owner.spelling ?? ''];
@@ -47,13 +49,31 @@ export function findDevice(keys: Keys, owner: Owner, tokens: unknown, nowMs: num
 
 /** A device's tokens with `token` in front, in place of any earlier one for the same account. */
 export function withDevice(tokens: string | undefined, token: string): string {
-  const tagOf = (one: string): string | undefined => one.split('.')[2];
-  const others = wellFormed(tokens).filter((other) => tagOf(other) !== tagOf(token));
+  const others = wellFormed(tokens).filter((other) => !isSameAccount(other, token));
   return [token, ...others].slice(0, ACCOUNTS_ON_A_DEVICE).join(SEPARATOR);
 }
 
+/** A device's tokens with `token` at the back, where it takes no other account's place. */
+export function withSpareDevice(tokens: string | undefined, token: string): string {
+  return [...wellFormed(tokens).slice(0, MAX_TOKENS - 1), token].join(SEPARATOR);
+}
+
+/** A device's tokens without those that are `token`'s account's. One of format version 1 does not say whose it is. */
+export function withoutAccountOf(tokens: string | undefined, token: string): string {
+  return wellFormed(tokens)
+    .filter((other) => !isSameAccount(other, token))
+    .join(SEPARATOR);
+}
+
+/** When the account's devices had last been revoked at the time of a new token. */
+export function generationIn(token: string): number {
+  return Number.parseInt(token.split('.')[4] ?? '0', 36);
+}
+
+function isSameAccount(a: string, b: string): boolean {
+  return a.split('.')[2] === b.split('.')[2];
+}
+
 function wellFormed(tokens: unknown): string[] {
-  return typeof tokens === 'string'
-    ? tokens.split(SEPARATOR, ACCOUNTS_ON_A_DEVICE).filter((one) => TOKEN.test(one))
-    : [];
+  return typeof tokens === 'string' ? tokens.split(SEPARATOR, MAX_TOKENS).filter((one) => TOKEN.test(one)) : [];
 }

@@ -15,7 +15,7 @@ import { type Challenge, ChallengeCheck } from './challenge.js';
 import type { Owner } from './devices.js';
 import { type Operator, operator } from './operate.js';
 import { checkRules, DEFAULT_RULES, overrideRules, type RuleSet, toRules } from './rules.js';
-import { deviceTokenFor } from './trust.js';
+import { deviceTokenFor, isWorking } from './trust.js';
 
 export interface LockoutOptions extends LimiterOptions {
   /** Default: five failures in five minutes lock a resource and address for five minutes. */
@@ -47,6 +47,8 @@ export interface Lockout extends Operator {
   begin(request: AttemptRequest): Promise<Attempt | Refusal>;
   /** A device token for someone whom you have proved in another way. Each call gives a new budget of failures. */
   trust(owner: { readonly resource: string }): Promise<string>;
+  /** Whether a device token is good for this account now: not expired, revoked, locked or used up. */
+  isTrusted(claim: { readonly resource: string; readonly device: string | undefined }): Promise<boolean>;
 }
 
 /** Between the tries of `waitIfBusy`. */
@@ -138,5 +140,9 @@ export function createLockout(options: LockoutOptions): Lockout {
     throw new LimiterError('SECRET_UNAVAILABLE', 'no token can be signed without the secret; try again shortly.');
   }
 
-  return withInternals({ name, begin, trust, ...operator(parts, store, caseSensitive) }, { kind: 'lockout', report });
+  const isTrusted: Lockout['isTrusted'] = async ({ resource, device }) =>
+    trustDevices && isWorking(parts, store, ownerOf(resource), device);
+
+  const lockout = { name, begin, trust, isTrusted, ...operator(parts, store, caseSensitive) };
+  return withInternals(lockout, { kind: 'lockout', report });
 }

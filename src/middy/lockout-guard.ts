@@ -1,6 +1,7 @@
-import { deviceCookie } from '../http/device-cookie.js';
+import { deviceCookie, devicesIn, type Grant, redeem } from '../http/device-cookie.js';
 import { at } from '../http/event.js';
 import { type LockoutCheckOptions, lockoutCheck, type Pass, settleEarly, toStatus } from '../http/lockout-check.js';
+import { withDevice } from '../lockout/devices.js';
 import type { Lockout } from '../lockout/lockout.js';
 import type { Outcome, Settlement } from '../lockout/settlement.js';
 import { answerer, Rejection, toIncoming } from './rejection.js';
@@ -14,6 +15,7 @@ export interface LockoutGuard<Event> extends Middleware<Event> {
   settle(event: Event, outcome: Outcome): Promise<Settlement>;
   /** The Set-Cookie value for a token from `lockout.trust()`. It keeps the other tokens in the event's cookie. */
   deviceCookie(event: unknown, device: string): string;
+  redeem(event: unknown, grant: Grant): Promise<string | undefined>;
 }
 
 /**
@@ -64,7 +66,8 @@ export function lockoutGuard<Event = ParsedHttpEvent>(
     after,
     onError,
     settle: (event, outcome) => settleEarly(passed.get(Object(event))?.pass, outcome),
-    deviceCookie: (event, device) => deviceCookie(lockout.name, device, event),
+    deviceCookie: (event, device) => deviceCookie(lockout.name, withDevice(devicesIn(lockout.name, event), device)),
+    redeem: async (event, grant) => (await redeem(lockout, devicesIn(lockout.name, event), grant))?.cookie,
   };
   return guard as LockoutGuard<unknown>;
 }

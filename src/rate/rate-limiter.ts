@@ -54,8 +54,8 @@ export interface RateLimiter {
 }
 
 export interface RateInternals extends Internals {
-  /** As coded. */
-  readonly quota: Quota;
+  /** Under the live policy as it was last read. */
+  quota(): Quota;
   prepare(key: RateKey, options?: TakeOptions): Promise<Charge>;
 }
 
@@ -156,7 +156,7 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
     leases.delete(id);
   }
 
-  const internals: RateInternals = { kind: 'rate', report, prepare, quota: toQuota(checked) };
+  const internals: RateInternals = { kind: 'rate', report, prepare, quota: () => inForce().limits };
   const limiter: RateLimiter = { name, take, peek: (key, options) => adjust(key, 0, options), adjust, reset };
   return withInternals(limiter, internals);
 }

@@ -1,24 +1,28 @@
 import { describe, expect, test, vi } from 'vitest';
+import { accountsTable, accountsTableDefinition } from '../../src/app/api/accounts.js';
 import { checkAgainst } from '../../src/app/api/credentials.js';
 import { loginHandler } from '../../src/app/api/login.js';
 import { meHandler } from '../../src/app/api/me.js';
 import { hashPassword, verifyPassword } from '../../src/app/api/passwords.js';
 import { toSettings } from '../../src/app/api/settings.js';
+import { createTable } from '../../src/app/local/aws.js';
+import { useDynamo } from '../support/dynamo.js';
 import { lambdaContext, received, restEvent } from '../support/events.js';
 import { cheapenScrypt } from '../support/mocks.js';
 import { addressNumber, createWorld, inTurn, SECRET } from '../support/world.js';
 
+const dynamo = useDynamo();
 const WRONG = { username: 'alice', password: 'wrong' };
 const RIGHT = { username: 'alice', password: 'right' };
 const byPassword = async (_, password) => ({ right: 'valid', wrong: 'invalid' })[password] ?? password;
 
-function api({ check = byPassword, settings, verifier, secret = async () => SECRET } = {}) {
+function api({ check = byPassword, settings, verifier, accounts, secret = async () => SECRET } = {}) {
   const world = createWorld();
   const logger = { addContext: () => {}, error: vi.fn() };
   const limiterOptions = world.options();
   const runtime = { settings: toSettings(settings), logger, now: limiterOptions.now, secret, limiterOptions };
   const checkCredentials = vi.fn(check);
-  const [loginRoute, meRoute] = [loginHandler(runtime, checkCredentials, verifier), meHandler(runtime)];
+  const [loginRoute, meRoute] = [loginHandler(runtime, checkCredentials, verifier), meHandler(runtime, accounts)];
   const login = async (body, more) => received(await loginRoute(restEvent({ body, ...more }), lambdaContext()));
   const me = async (token, more) => {
     const event = restEvent({
@@ -157,6 +161,23 @@ describe('GET /me', () => {
     for (const bad of [undefined, 'junk', unsigned]) expect((await me(bad)).status).toBe(401);
     world.pass(expiresIn);
     expect((await me(token)).headers.get('WWW-Authenticate')).toContain('invalid_token');
+  });
+
+  test.each([
+    ['is disabled', (accounts) => accounts.disable('alice')],
+    ['is disabled and enabled again', (accounts) => accounts.disable('alice').then(() => accounts.enable('alice'))],
+    ['is removed', (accounts) => accounts.remove('alice')],
+    ['gets a password again, even the same', (accounts) => accounts.add('alice', 'right', { replace: true })],
+  ])('ends at once when the account %s', async (_, change) => {
+    cheapenScrypt();
+    await createTable(dynamo.client, accountsTableDefinition(`accounts-${dynamo.tableName}`));
+    const accounts = accountsTable(`accounts-${dynamo.tableName}`, dynamo.client);
+    await accounts.add('alice', 'right');
+    const { login, me } = api({ check: checkAgainst(accounts), accounts });
+    const { token } = (await login(RIGHT)).body;
+    expect((await me(token)).status).toBe(200);
+    await change(accounts);
+    expect((await me(token)).status).toBe(401);
   });
 
   test('is limited by user, at any address', async () => {

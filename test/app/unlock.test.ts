@@ -1,10 +1,13 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { loginHandler } from '../../src/app/api/login.js';
+import { loginLockout } from '../../src/app/api/routes.js';
 import { toSettings } from '../../src/app/api/settings.js';
 import { unlockHandler } from '../../src/app/api/unlock.js';
 import { unlockLinkHandler } from '../../src/app/api/unlock-link.js';
+import v2 from '../fixtures/format-v2.json' with { type: 'json' };
 import { lambdaContext, received, restEvent } from '../support/events.js';
-import { addressNumber, createWorld, inTurn, SECRET } from '../support/world.js';
+import { expectDocumented } from '../support/openapi.js';
+import { addressNumber, createWorld, fail, inTurn, SECRET } from '../support/world.js';
 
 const ACCOUNTS = [
   { username: 'alice@example.org' },
@@ -29,7 +32,8 @@ function app(send = async () => {}) {
     limiterOptions,
   };
   const sendMail = vi.fn(send);
-  const accounts = { find: async (name) => ACCOUNTS.find(({ username }) => username === name) };
+  const known = [...ACCOUNTS];
+  const accounts = { find: async (name) => known.find(({ username }) => username === name) };
   const route = (handler) => async (body, more) =>
     received(await handler(restEvent({ body, ...more }), lambdaContext(1e7)));
   const askRoute = route(unlockLinkHandler(runtime, { accounts, sendMail, pageUrl: 'https://login.example.org/' }));
@@ -38,7 +42,9 @@ function app(send = async () => {}) {
     world,
     logger,
     mails,
-    open: route(unlockHandler(runtime)),
+    known,
+    lockout: world.lockout(loginLockout(runtime.settings)),
+    open: route(unlockHandler(runtime, accounts)),
     login: route(loginHandler(runtime, async (_, password) => (password === 'right' ? 'valid' : 'invalid'))),
     token: () => /#unlock=(\S+)/.exec(mails().at(-1).text)[1],
     /** Waits for the link to be sealed, which takes real time, before it moves the fake clock. */
@@ -97,7 +103,7 @@ test('a link lasts an hour, and a forged one is a 400', async () => {
   world.pass(3599);
   const forged = [`${token().slice(0, -4)}AAAA`, 'junk', '', 7];
   expect(await inTurn(5, async (index) => (await open({ token: forged[index] ?? token() })).status)).toEqual([
-    400, 400, 400, 400, 204,
+    400, 400, 400, 400, 200,
   ]);
   world.pass(1);
   expect((await open({ token: token() })).status).toBe(400);
@@ -108,12 +114,69 @@ test('a link signs nobody in, and opening it many times gives no more guesses th
   await inTurn(100, (index) => login({ username: ALICE, password: `guess ${index}` }, { ip: addressNumber(index) }));
   await ask(ALICE);
   const replies = await inTurn(12, async () => {
-    const { headers, body } = await open({ token: token() });
-    expect(body).toBe('');
-    return login(
-      { username: ALICE, password: 'wrong' },
-      { headers: { cookie: headers.get('Set-Cookie').split(';')[0] } },
-    );
+    const opened = await open({ token: token() });
+    expect(opened.body).not.toHaveProperty('token');
+    return login({ username: ALICE, password: 'wrong' }, opened.status === 200 ? cookieOf(opened) : {});
   });
   expect(replies.filter(({ status }) => status === 401)).toHaveLength(5);
+});
+
+const cookieOf = ({ headers }) => ({ headers: { cookie: headers.get('Set-Cookie').split(';')[0] } });
+const tokensIn = (reply) => cookieOf(reply).headers.cookie.split('=')[1];
+const holding = (tokens) => ({ headers: { cookie: `__Host-login-device=${tokens}` } });
+
+test('a link names its account, and a second opening shows that the cookie was kept', async () => {
+  const { ask, open, token } = app();
+  expectDocumented('POST', '/unlock-link', await ask('Alice@example.org'));
+  const first = await open({ token: token() });
+  const second = await open({ token: token() }, cookieOf(first));
+  expectDocumented('POST', '/unlock', first);
+  expect([first.body, second.body]).toEqual([false, true].map((wasTrusted) => ({ username: ALICE, wasTrusted })));
+});
+
+test.each([
+  ['is revoked', ({ lockout }) => lockout.unlock({ resource: ALICE }, { revokeDevices: true })],
+  ['is locked', ({ lockout }, device) => fail(lockout, 5, { resource: ALICE, device })],
+  [
+    'is used up',
+    ({ lockout, world }, device) =>
+      inTurn(2, () => fail(lockout, 5, { resource: ALICE, device }).then(() => world.pass(300))),
+  ],
+  ['has lost its account', ({ known }) => known.shift()],
+  ['has a disabled account', ({ known }) => known.unshift({ username: ALICE, disabled: true })],
+])('a link that %s no longer works, and sets no cookie', async (_, spoil) => {
+  const context = app();
+  await context.ask(ALICE);
+  await spoil(context, tokensIn(await context.open({ token: context.token() })));
+  const reply = await context.open({ token: context.token() });
+  expectDocumented('POST', '/unlock', reply);
+  expect([reply.status, reply.body.reason, reply.headers.has('Set-Cookie')]).toEqual([400, 'void', false]);
+});
+
+test("a link keeps a token that works, replaces one that does not, and pushes out no other account's", async () => {
+  const { ask, open, token, lockout } = app();
+  const others = await inTurn(5, (index) => lockout.trust({ resource: `user${index}` }));
+  const own = await lockout.trust({ resource: ALICE });
+  await ask(ALICE);
+  expect(tokensIn(await open({ token: token() }, holding(own)))).toBe(own);
+  await fail(lockout, 5, { resource: ALICE, device: own });
+  for (const held of [[own], others]) {
+    const device = tokensIn(await open({ token: token() }, holding(held.join('~'))));
+    expect(await lockout.isTrusted({ resource: ALICE, device })).toBe(true);
+    expect(device.split('~').slice(0, -1)).toEqual(held === others ? others : []);
+  }
+});
+
+test('a link of format version 2 still gives its token', async () => {
+  const { world, open } = app();
+  world.nowMs = v2.nowMs;
+  expect(tokensIn(await open({ token: v2.link }))).toBe(v2.device);
+});
+
+test('a revocation restores the three mails', async () => {
+  const { ask, mails, lockout } = app();
+  await inTurn(4, (index) => ask(ALICE, {}, index < 3));
+  await lockout.unlock({ resource: ALICE }, { revokeDevices: true });
+  await inTurn(4, (index) => ask(ALICE, {}, index < 3));
+  expect(mails()).toHaveLength(6);
 });

@@ -1,53 +1,13 @@
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import axe from 'axe-core';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { DEMO_ACCOUNT, startLocalStack } from '../../src/app/local/stack.js';
+import { DEMO_ACCOUNT } from '../../src/app/local/stack.js';
 import { POLICY_KEY } from '../../src/policy/document.js';
 import { dynamoStore } from '../../src/store/dynamodb/index.js';
-import { launchChromium } from '../support/browser.js';
 import { startCaptchaProvider } from '../support/captcha-provider.js';
 import { inParallel, inTurn } from '../support/world.js';
+import { eventually, start, useBrowser } from './visitor.js';
 
-const eventually = (read) => expect.poll(read, { timeout: 20_000 });
-const start = (options) => startLocalStack({ port: 0, replicas: 2, log() {}, onOutput() {}, ...options });
-
-let browser;
-beforeAll(async () => {
-  browser = await launchChromium();
-});
-afterAll(() => browser.close());
-
-/** A visitor with no cookies. A script error or a breach of the CSP fails the test. */
-async function visit(url, options) {
-  const context = await browser.newContext(options);
-  const page = await context.newPage();
-  const errors = [];
-  page.on('pageerror', (error) => errors.push(error.message));
-  page.on('console', (message) => /Content.Security.Policy/i.test(message.text()) && errors.push(message.text()));
-  onTestFinished(async () => {
-    await context.close();
-    expect(errors).toEqual([]);
-  });
-  await page.clock.install();
-  await page.goto(url);
-  return Object.assign(page, {
-    message: () => page.getByRole('status').textContent(),
-    /** By keyboard alone. */
-    async signIn(username, password) {
-      await page.getByLabel('Email or username').fill(username);
-      await page.keyboard.press('Tab');
-      await page.keyboard.type(password);
-      const answered = page.waitForResponse(/\/login$/);
-      await page.keyboard.press('Enter');
-      await answered;
-      await eventually(() => page.locator('#submit').textContent()).toBe('Sign in');
-    },
-    async accessibilityFaults() {
-      await page.evaluate(axe.source);
-      return (await page.evaluate('axe.run()')).violations.map(({ id, nodes }) => `${id} ${nodes[0].target}`);
-    },
-  });
-}
+const visit = useBrowser();
 
 describe('the default stack', () => {
   let stack;
@@ -90,8 +50,10 @@ describe('the default stack', () => {
     [503, { reason: 'unavailable' }, /went wrong on our side. Try again/],
     [429, { reason: 'rate', retryAfterSeconds: 100 }, /Too many requests .* in 2 minutes/],
     [429, { reason: 'denied' }, /blocked. Try another network/],
-    [400, { detail: 'The password must be a string' }, /blank or too long. Check both/],
-    [403, {}, /disabled. Contact support/],
+    [400, { status: 400, detail: 'The password must be a string' }, /blank or too long. Check both/],
+    [403, { reason: 'disabled' }, /disabled. Contact support/],
+    [403, { message: 'Forbidden' }, /went wrong on our side/],
+    [401, { message: 'Unauthorized' }, /went wrong on our side/],
   ])('a %i has a message of its own, and no banner', async (status, json, message) => {
     const page = await visit(url);
     await page.route('**/login', (route) => route.fulfill({ status, json }));
@@ -124,7 +86,7 @@ describe('the default stack', () => {
     await page.signIn(DEMO_ACCOUNT.username, DEMO_ACCOUNT.password);
     await page.route('**/me', (route) => route.abort());
     await page.reload();
-    await page.getByText(/could not load your account details. Reload/).waitFor();
+    await page.getByText(/could not reach the server/).waitFor();
     expect(await page.getByText('You are signed in').isVisible()).toBe(true);
     await page.clock.fastForward('15:01');
     await eventually(page.message).toBe('Your session has ended. Sign in again.');
@@ -200,7 +162,7 @@ test.each(['light', 'dark'])(
     await page.signIn(DEMO_ACCOUNT.username, 'wrong');
     await page.keyboard.press('Tab');
     await page.keyboard.press('Enter');
-    await page.getByText(/a link is on its way/).waitFor();
+    await page.getByText(/we try to send it a link/).waitFor();
     expect([await page.accessibilityFaults(), await page.evaluate('document.documentElement.scrollWidth')]).toEqual([
       [],
       320,
@@ -211,7 +173,7 @@ test.each(['light', 'dark'])(
     await page.goto(link.slice(0, -5));
     await eventually(page.message).toMatch(/expired or is incomplete/);
     await page.goto(link);
-    await eventually(page.message).toMatch(/now trusted. Sign in with your password/);
+    await eventually(page.message).toMatch(/now trusted for demo@example.com. Sign in with your password/);
     expect([page.url(), await page.getByRole('timer').count()]).toEqual([`${stack.outputs.Url}/`, 0]);
     await page.signIn(DEMO_ACCOUNT.username, DEMO_ACCOUNT.password);
     expect(await page.getByText('You are signed in').isVisible()).toBe(true);
@@ -251,7 +213,7 @@ test.each([
   // The first request for the script hangs.
   serveWidget.mockImplementationOnce(() => {});
   await page.route(/^https:/, serveWidget);
-  await inTurn(2, () => page.signIn(DEMO_ACCOUNT.username, 'wrong'));
+  await inTurn(2, (index) => page.signIn(DEMO_ACCOUNT.username, `wrong ${index}`));
   expect(serveWidget).not.toHaveBeenCalled();
 
   await page.signIn(DEMO_ACCOUNT.username, 'wrong');

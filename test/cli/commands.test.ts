@@ -5,7 +5,7 @@ import { BatchWriteCommand } from '@aws-sdk/lib-dynamodb';
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { accountsTable, accountsTableDefinition } from '../../src/app/api/accounts.js';
 import { checkAgainst } from '../../src/app/api/credentials.js';
-import { describeLimiters, loginLockout, loginRules } from '../../src/app/api/routes.js';
+import { describeLimiters, loginLockout, loginRules, MAIL_QUOTA } from '../../src/app/api/routes.js';
 import { toSettings } from '../../src/app/api/settings.js';
 import { createTable, startSecretsManager } from '../../src/app/local/aws.js';
 import { announceLocalRun } from '../../src/app/local/local-run.js';
@@ -40,7 +40,9 @@ beforeAll(async () => {
   await createTable(dynamo.client, accountsTableDefinition('accounts'));
 });
 afterAll(() => secrets.close());
-beforeEach(() =>
+beforeEach(() => announce());
+
+const announce = (settings) =>
   announceLocalRun(folder, {
     dynamoEndpoint: dynamo.proxy.url,
     secretsEndpoint: secrets.url,
@@ -48,10 +50,9 @@ beforeEach(() =>
       LimiterTableName: dynamo.tableName,
       LimiterSecretArn: 'key',
       AccountsTableName: 'accounts',
-      Limiters: JSON.stringify(describeLimiters(toSettings())),
+      Limiters: JSON.stringify(describeLimiters(toSettings(settings))),
     },
-  }),
-);
+  });
 
 test('status shows the lock and the key in the logs, and unlock says what it cleared and left', async () => {
   const world = createWorld(dynamo.store);
@@ -338,15 +339,15 @@ describe('user', () => {
 
   test('add, disable, enable, replace and remove', async () => {
     await local('user add Bob@Example.org', Readable.from([' pass word \r\n']));
-    expect(await check('bob@example.org', ' pass word ')).toBe('valid');
+    expect(await check('bob@example.org', ' pass word ')).toHaveProperty('stamp');
     expect((await local('user add bob@example.org', Readable.from(['other']))).stderr).toMatch(/pass --replace/);
     await local('user disable bob@example.org');
     expect(await check('bob@example.org', ' pass word ')).toBe('disabled');
     expect(await check('bob@example.org', 'other')).toBe('invalid');
     await local('user enable bob@example.org');
-    expect(await check('bob@example.org', ' pass word ')).toBe('valid');
+    expect(await check('bob@example.org', ' pass word ')).toHaveProperty('stamp');
     await local('user add bob@example.org --replace', Readable.from(['other']));
-    expect(await check('bob@example.org', 'other')).toBe('valid');
+    expect(await check('bob@example.org', 'other')).toHaveProperty('stamp');
     await local('user remove bob@example.org');
     expect(await local('user disable bob@example.org')).toMatchObject({
       code: 1,
@@ -370,6 +371,30 @@ describe('user', () => {
     expect(await accountsTable('accounts', dynamo.client).find('erin')).toMatchObject({ email: 'erin@example.org' });
   });
 
+  test('with mail on, it warns of an account that has no address, and status shows mails that are used up', async () => {
+    announce({ mailFrom: 'a@example.org' });
+    const add = async (args) => (await local(`user add ${args}`, Readable.from(['x']))).stdout;
+    expect(await add('frank')).toMatch(/no email address.*--replace --email/);
+    expect([await add('frank --replace --email f@example.org'), await add('g@example.org')].join()).not.toMatch(
+      /Warning/,
+    );
+
+    await createWorld(dynamo.store)
+      .limiter({ ...MAIL_QUOTA, now: Date.now })
+      .take('g@example.org', { cost: 3 });
+    expect((await local('status G@example.org')).stdout).toMatch(/3 unlock mails are used up, for (1h 0m|59m)/);
+    await local('unlock g@example.org --revoke-devices');
+    expect((await local('status g@example.org')).stdout).not.toMatch(/used up/);
+  });
+
+  test("a removed account's devices are not trusted by a later one of that name", async () => {
+    const lockout = createWorld(dynamo.store).lockout({ now: Date.now, trustDevices: true });
+    await local('user add hal', Readable.from(['x']));
+    const device = await lockout.trust({ resource: 'hal' });
+    await local('user remove hal');
+    expect(await lockout.isTrusted({ resource: 'hal', device })).toBe(false);
+  });
+
   test('the prompt asks twice and shows nothing', async () => {
     expect((await local('user add carol', typed('one\r', 'two\r'))).code).toBe(2);
     expect(await local('user add carol', typed('hunter2\r', 'hunter2\r'))).toEqual({
@@ -377,7 +402,7 @@ describe('user', () => {
       stdout: 'Account carol added.\n',
       stderr: 'Password: \nAgain: \n',
     });
-    expect(await check('carol', 'hunter2')).toBe('valid');
+    expect(await check('carol', 'hunter2')).toHaveProperty('stamp');
   });
 
   test('an empty password is refused', async () => {

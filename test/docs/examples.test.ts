@@ -133,18 +133,19 @@ test('a botnet is stopped, the owner gets in by a mailed link, and a password re
     mailLink: async (_, device) => mails.push(device),
     deviceFor: async (code) => mails[code],
   });
-  const post = (password, cookie = '') =>
+  const post = (password, cookie = '', username = 'alice') =>
     new Request('http://app', {
       method: 'POST',
       headers: { cookie },
-      body: JSON.stringify({ username: 'alice', password }),
+      body: JSON.stringify({ username, password }),
     });
-  const botnet = () => inTurn(120, (index) => routes.login(post('wrong'), addressNumber(index % 24)));
+  const botnet = () => inTurn(120, (index) => routes.login(post('wrong', '', 'ａlice'), addressNumber(index % 24)));
   expect(statusesOf(await botnet()).filter((status) => status === 401)).toHaveLength(100);
   const [cookie] = (await routes.openLink(post(), 0)).headers.get('Set-Cookie').split(';');
   const owner = async (sent) => (await routes.login(post('right', sent), '192.0.2.1')).status;
   expect([mails.length, await owner(), await owner(cookie)]).toEqual([1, 429, 200]);
   await routes.afterPasswordReset('alice');
   await botnet();
-  expect(await owner(cookie)).toBe(429);
+  expect([await owner(cookie), (await routes.openLink(post(), 0)).status]).toEqual([429, 400]);
+  expect((await routes.login(post('wrong', '', ' '), '192.0.2.1')).status).toBe(400);
 });

@@ -65,10 +65,10 @@ describe('version 1', () => {
     await load('accounts', v1.tables.accounts);
     const check = checkAgainst(accountsTable('accounts', dynamo.client));
     expect([await check('alice@example.org', 'café au lait'), await check('bob', 'bob')]).toEqual([
-      'valid',
+      { stamp: expect.any(String) },
       'disabled',
     ]);
-    expect(await verifySession(secret, v1.session, v1.nowMs)).toBe('alice@example.org');
+    expect(await verifySession(secret, v1.session, v1.nowMs)).toEqual({ username: 'alice@example.org' });
   });
 });
 
@@ -79,7 +79,7 @@ describe('version 2', () => {
     const lockout = world.lockout({ trustDevices: true });
     const { client, counters } = await lockout.inspect(ALICE);
     expect(counters).toMatchObject([{ client, state: 'locked', retryAfterSeconds: 270 }]);
-    expect(await openLink(v2.secret, v2.link, v2.nowMs)).toBe(v2.device);
+    expect(await openLink(v2.secret, v2.link, v2.nowMs)).toEqual({ device: v2.device });
     expect((await lockout.begin({ ...ALICE, device: v2.device })).allowed).toBe(true);
     expect((await lockout.begin({ ...ALICE, device: v2.revokedDevice })).reason).toBe('locked');
     expect((await attempt(lockout, 'success', { ...ALICE, resource: 'admin' })).attemptsRemaining).toBe(3);

@@ -1,5 +1,6 @@
 import type { CreateTableCommandInput, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { DeleteCommand, DynamoDBDocumentClient, GetCommand, UpdateCommand } from '@aws-sdk/lib-dynamodb';
+import { withTimeout } from '../../base/timeout.js';
 import { normalizeResource } from '../../identity/resource.js';
 import { isNamed } from '../../store/dynamodb/failures.js';
 import { hashPassword } from './passwords.js';
@@ -7,12 +8,15 @@ import { hashPassword } from './passwords.js';
 export const ACCOUNT_KEY = 'username';
 
 const FORMAT_VERSION = 1;
+const LOOKUP_TIMEOUT_MS = 5000;
 
 export interface Account {
   readonly username: string;
   readonly passwordHash: string;
   readonly disabled: boolean;
   readonly email?: string;
+  /** How often it has been disabled. */
+  readonly disablings?: number;
 }
 
 /** One plain address, with nothing that a mail header would read as a name, a second address or a new line. */
@@ -37,6 +41,10 @@ export interface Accounts {
   remove(username: string): Promise<boolean>;
 }
 
+export function findAccount(accounts: Pick<Accounts, 'find'>, username: string): Promise<Account | undefined> {
+  return withTimeout('the accounts table', LOOKUP_TIMEOUT_MS, (signal) => accounts.find(username, signal));
+}
+
 export function accountsTableDefinition(tableName: string): CreateTableCommandInput {
   return {
     TableName: tableName,
@@ -53,7 +61,10 @@ export function accountsTable(TableName: string, client: DynamoDBClient): Accoun
   const ifExists = { TableName, ConditionExpression: `attribute_exists(${ACCOUNT_KEY})` };
 
   function setDisabled(username: string, disabled: boolean): Promise<boolean> {
-    const update = { UpdateExpression: 'SET disabled = :value', ExpressionAttributeValues: { ':value': disabled } };
+    const update = {
+      UpdateExpression: 'SET disabled = :value ADD disablings :count',
+      ExpressionAttributeValues: { ':value': disabled, ':count': disabled ? 1 : 0 },
+    };
     return happened(documents.send(new UpdateCommand({ ...ifExists, Key: keyOf(username), ...update })));
   }
 

@@ -5,18 +5,24 @@ import { deriveKey } from '../../identity/keys.js';
 
 const LINK_SECONDS = 3600;
 
-export function sealLink(secret: string, device: string, nowMs: number): Promise<string> {
-  return new EncryptJWT({ device })
+export interface Link {
+  readonly device: string;
+  /** Absent in format version 2. */
+  readonly username?: string;
+}
+
+export function sealLink(secret: string, link: Link, nowMs: number): Promise<string> {
+  return new EncryptJWT({ ...link })
     .setProtectedHeader({ alg: 'dir', enc: 'A256GCM' })
     .setExpirationTime(Math.ceil(nowMs / 1000) + LINK_SECONDS)
     .encrypt(deriveKey(secret, 'link'));
 }
 
-/** The device token, or nothing for a link that is forged or has expired. */
-export function openLink(secret: string, token: string, nowMs: number): Promise<string | undefined> {
+/** Returns undefined for a link that is forged or has expired. */
+export function openLink(secret: string, sealed: string, nowMs: number): Promise<Link | undefined> {
   const options = { keyManagementAlgorithms: ['dir'], requiredClaims: ['exp'], currentDate: new Date(nowMs) };
-  return jwtDecrypt<{ device: string }>(token, deriveKey(secret, 'link'), options).then(
-    ({ payload }) => payload.device,
+  return jwtDecrypt<Link>(sealed, deriveKey(secret, 'link'), options).then(
+    ({ payload: { device, username } }) => ({ device, username }),
     () => undefined,
   );
 }

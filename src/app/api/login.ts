@@ -40,16 +40,13 @@ export function loginHandler(
     const secret = await runtime.secret().catch(() => undefined);
     if (secret === undefined) return unavailable();
     const { username: name, password } = event.login;
-    switch (await checkCredentials(name, password)) {
-      case 'valid':
-        return json({ token: await issueSession(secret, name, runtime.now()), expiresIn: SESSION_SECONDS });
-      case 'disabled':
-        return problem(403, 'This account is disabled.');
-      case 'unavailable':
-        return unavailable();
-      default:
-        return wrongCredentials(await guard.settle(event, 'failure'));
-    }
+    const verdict = await checkCredentials(name, password);
+    if (verdict === 'disabled') return problem(403, 'This account is disabled.', { reason: 'disabled' });
+    if (verdict === 'unavailable') return unavailable();
+    const stamp = typeof verdict === 'object' ? verdict?.stamp : undefined;
+    if (verdict !== 'valid' && !stamp) return wrongCredentials(await guard.settle(event, 'failure'));
+    const token = await issueSession(secret, { username: name, stamp }, runtime.now());
+    return json({ token, expiresIn: SESSION_SECONDS, username: name });
   }
 
   return apiHandler(runtime, signIn)

@@ -2,14 +2,23 @@ import type { APIGatewayProxyEvent } from 'aws-lambda';
 import { headerValues } from '../../http/event.js';
 import { problem } from '../../http/problem.js';
 import type { HttpResponse } from '../../http/response.js';
+import { type Accounts, findAccount } from './accounts.js';
 import { type ApiHandler, apiHandler, json, limitGuard } from './http.js';
 import { routeTable } from './routes.js';
 import type { Runtime } from './runtime.js';
-import { verifySession } from './sessions.js';
+import { stampOf, verifySession } from './sessions.js';
 
 type SessionEvent = APIGatewayProxyEvent & { username?: string };
 
-export function meHandler(runtime: Runtime): ApiHandler<SessionEvent> {
+export function meHandler(runtime: Runtime, accounts: Pick<Accounts, 'find'>): ApiHandler<SessionEvent> {
+  /** Returns undefined unless the session holds. */
+  async function ownerOf(bearer: string): Promise<string | undefined> {
+    const session = await verifySession(await runtime.secret(), bearer, runtime.now());
+    if (!session?.stamp) return session?.username;
+    const account = await findAccount(accounts, session.username);
+    return account && !account.disabled && stampOf(account) === session.stamp ? session.username : undefined;
+  }
+
   async function whoIsSignedIn(event: SessionEvent): Promise<HttpResponse> {
     if (event.username) return json({ username: event.username });
     const challenge = `Bearer realm="login"${bearerToken(event) ? ', error="invalid_token"' : ''}`;
@@ -19,8 +28,8 @@ export function meHandler(runtime: Runtime): ApiHandler<SessionEvent> {
   // Verified before the limit, so that nobody can spend another's quota. Without a session, the address counts.
   return apiHandler(runtime, whoIsSignedIn)
     .before(async ({ event }) => {
-      const token = bearerToken(event);
-      event.username = token && (await verifySession(await runtime.secret(), token, runtime.now()));
+      const bearer = bearerToken(event);
+      event.username = bearer && (await ownerOf(bearer));
     })
     .use(limitGuard(routeTable(runtime.settings).me, runtime, (event: SessionEvent) => event.username));
 }

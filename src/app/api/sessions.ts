@@ -1,14 +1,26 @@
+import { createHash } from 'node:crypto';
 import { jwtVerify, SignJWT } from 'jose';
 import { deriveKey } from '../../identity/keys.js';
+import type { Account } from './accounts.js';
 
-/** Short, because nothing revokes a token: a disabled account keeps its session this long. */
 export const SESSION_SECONDS = 900;
 
 const ISSUER = 'lambda-limiter';
 
-export function issueSession(secret: string, username: string, nowMs: number): Promise<string> {
+export interface Session {
+  readonly username: string;
+  /** The account's stamp at the sign-in. Absent if the account is in another directory. */
+  readonly stamp?: string;
+}
+
+/** Changes with each new password and each disabling. The hash has a random salt, so this reveals nothing of it. */
+export function stampOf({ passwordHash, disablings = 0 }: Account): string {
+  return createHash('sha256').update(`${disablings} ${passwordHash}`).digest('base64url').slice(0, 16);
+}
+
+export function issueSession(secret: string, { username, stamp }: Session, nowMs: number): Promise<string> {
   const nowSeconds = Math.floor(nowMs / 1000);
-  return new SignJWT()
+  return new SignJWT({ stamp })
     .setProtectedHeader({ alg: 'HS256', typ: 'JWT' })
     .setIssuer(ISSUER)
     .setSubject(username)
@@ -17,11 +29,11 @@ export function issueSession(secret: string, username: string, nowMs: number): P
     .sign(deriveKey(secret, 'session'));
 }
 
-/** The username, or nothing for a token that is forged or expired. */
-export function verifySession(secret: string, token: string, nowMs: number): Promise<string | undefined> {
+/** Returns undefined for a session that is forged or expired. */
+export function verifySession(secret: string, bearer: string, nowMs: number): Promise<Session | undefined> {
   const options = { algorithms: ['HS256'], issuer: ISSUER, requiredClaims: ['exp'], currentDate: new Date(nowMs) };
-  return jwtVerify(token, deriveKey(secret, 'session'), options).then(
-    ({ payload }) => payload.sub,
+  return jwtVerify<{ stamp?: string }>(bearer, deriveKey(secret, 'session'), options).then(
+    ({ payload: { sub = '', stamp } }) => ({ username: sub, stamp }),
     () => undefined,
   );
 }

@@ -1,13 +1,17 @@
 import type { APIGatewayProxyEvent } from 'aws-lambda';
+import { toWaitSeconds } from '../../base/duration.js';
 import { printable } from '../../base/text.js';
 import { at } from '../../http/event.js';
 import type { HttpResponse } from '../../http/response.js';
 import { createLockout, createRateLimiter } from '../../index.js';
+import { internalsOf } from '../../limiter/internals.js';
+import type { RateInternals } from '../../rate/rate-limiter.js';
 import { type Accounts, mailAddressOf } from './accounts.js';
 import { type ApiHandler, apiHandler, json, limitGuard } from './http.js';
 import { parseBody, username } from './json-body.js';
 import { sealLink } from './links.js';
 import type { Mail, SendMail } from './mail.js';
+import { mailKey } from './mail-quota.js';
 import { loginLockout, MAIL_QUOTA, MAIL_ROUTES } from './routes.js';
 import type { Runtime } from './runtime.js';
 
@@ -30,11 +34,14 @@ export function unlockLinkHandler(runtime: Runtime, { accounts, sendMail, pageUr
   async function mailLink(name: string): Promise<void> {
     const [account, secret] = await Promise.all([accounts.find(name), runtime.secret()]);
     const to = account && !account.disabled && mailAddressOf(account);
-    if (!to || !(await mails.take(name)).allowed) return;
-    const token = await sealLink(secret, await lockout.trust({ resource: name }), runtime.now());
-    await sendMail(linkMail(to, name, `${pageUrl}#unlock=${token}`)).catch(async (error: unknown) => {
+    if (!to) return;
+    const device = await lockout.trust({ resource: name });
+    const key = mailKey(name, device, runtime.now());
+    if (!(await mails.take(key)).allowed) return;
+    const sealed = await sealLink(secret, { device, username: name }, runtime.now());
+    await sendMail(linkMail(to, name, `${pageUrl}#unlock=${sealed}`)).catch(async (error: unknown) => {
       // SES answered, so no mail went, and the owner keeps this one of the three.
-      if (at(error, '$metadata', 'httpStatusCode')) await mails.adjust(name, -1);
+      if (at(error, '$metadata', 'httpStatusCode')) await mails.adjust(key, -1);
       throw error;
     });
   }
@@ -53,7 +60,11 @@ export function unlockLinkHandler(runtime: Runtime, { accounts, sendMail, pageUr
       });
     await waited;
     if (!isDone) logger.warn('The unlock link was still being sent when the reply was due, and may be late or lost');
-    return { ...json({ detail: 'If that account has an email address, a link is on its way.' }), statusCode: 202 };
+    const { limit, windowMs } = internalsOf<RateInternals>(mails).quota();
+    const detail =
+      'If that account has an email address and has not reached its limit of mails, we try to send it a link. ' +
+      'If none arrives, use the newest that did, or contact support.';
+    return { ...json({ detail, limit, windowSeconds: toWaitSeconds(windowMs) }), statusCode: 202 };
   }
 
   return apiHandler(runtime, answer).use(limitGuard(MAIL_ROUTES.unlockLink, runtime));

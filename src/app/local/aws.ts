@@ -49,13 +49,13 @@ export function startSecretsManager(secrets: Readonly<Record<string, string>>): 
   return listen(server);
 }
 
-/** Answers SendEmail of SES v2, and hands each mail to `onMail` in place of delivering it. */
-export function startSes(onMail: (mail: Mail) => void): Promise<Listening> {
+/** Answers SendEmail of SES v2, and hands each mail to `onMail` in place of delivering it. If that throws, SES refuses. */
+export function startSes(onMail: (mail: Mail) => unknown): Promise<Listening> {
   const server = createServer(async (request, response) => {
     try {
       const { Destination, Content } = JSON.parse((await readBody(request)) ?? '');
       const { Subject, Body } = Content.Simple;
-      onMail({ to: Destination.ToAddresses.join(', '), subject: Subject.Data, text: Body.Text.Data });
+      await onMail({ to: Destination.ToAddresses.join(', '), subject: Subject.Data, text: Body.Text.Data });
       response.writeHead(200, { 'Content-Type': 'application/json' }).end('{"MessageId":"local"}');
     } catch {
       response.writeHead(400, { 'x-amzn-ErrorType': 'BadRequestException' }).end('{}');

@@ -23,7 +23,7 @@ export interface LocalStackOptions extends Pick<ReplicaOptions, 'log' | 'onOutpu
   readonly port: number;
   readonly replicas: number;
   readonly settings?: Readonly<Record<string, unknown>>;
-  readonly onMail?: (mail: Mail) => void;
+  readonly onMail?: (mail: Mail) => unknown;
   /** More secrets for the local Secrets Manager, by id. */
   readonly secrets?: Readonly<Record<string, string>>;
 }

@@ -1,4 +1,5 @@
-import { byId, say, settings } from './dom.js';
+import { byId, settings } from './dom.js';
+import { state, update } from './state.js';
 
 /** The part of the browser API that Turnstile and reCAPTCHA share. */
 interface Vendor {
@@ -21,18 +22,20 @@ export function showCaptcha(): void {
   const onLoadFailed = (): void => {
     clearTimeout(timer);
     container.hidden = true;
-    say('The security check did not load. Check your connection and any ad blocker, then reload the page.');
+    update({ notice: { kind: 'captcha-missing' } });
   };
   const timer = setTimeout(onLoadFailed, LOAD_TIMEOUT_MS);
 
   const onCaptchaReady = (): void => {
     clearTimeout(timer);
     container.hidden = false;
+    if (state.notice?.kind === 'captcha-missing') update({ notice: undefined });
     // A script that had hung may arrive after its replacement.
     if (reset) return;
     const vendor: Vendor = Reflect.get(window, widget.global);
-    const setAnswer = (token?: string): void => {
-      answer = token;
+    const setAnswer = (given?: string): void => {
+      answer = given;
+      if (given && state.notice?.kind === 'captcha-broken') update({ notice: undefined });
     };
     const id = vendor.render(container, {
       sitekey: widget.siteKey,
@@ -40,7 +43,7 @@ export function showCaptcha(): void {
       theme: matchMedia('(prefers-color-scheme: dark)').matches ? 'dark' : 'light',
       callback: setAnswer,
       'expired-callback': () => setAnswer(),
-      'error-callback': () => say('The security check ran into a problem. Reload the page and try again.'),
+      'error-callback': () => update({ notice: { kind: 'captcha-broken' } }),
     });
     reset = () => vendor.reset(id);
   };

@@ -14,6 +14,8 @@ export const settings: { readonly widget?: WidgetSettings; readonly hasMail: boo
   byId('settings').textContent ?? '',
 );
 
-export function say(text: string, tone: 'error' | 'plain' = 'error', id: string = 'message'): void {
-  Object.assign(byId(id), { textContent: text, className: `message ${tone}` });
-}
+export const fields = {
+  username: byId<HTMLInputElement>('username'),
+  password: byId<HTMLInputElement>('password'),
+  lock: byId('lock'),
+} as const;
