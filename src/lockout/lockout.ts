@@ -36,7 +36,10 @@ export interface AttemptRequest {
   readonly ip?: string;
   /** A token from an earlier success, or from `trust`. */
   readonly device?: string;
-  /** The secret that is being tried. With it, rules that are `distinct` count a repeated wrong one once. */
+  /**
+   * The password that is being tried. With it, rules that are `distinct` count a repeated wrong one once. For a
+   * secret that changes, such as a one-time code, give `null`: the same digits are a new guess each time.
+   */
   readonly guess?: string | null;
   readonly challenge?: Challenge;
 }

@@ -85,7 +85,7 @@ export class Visitor {
       case 'resource+ip':
         return { ...keys.counter(account, storedName, client.name), rule, capacity, client: client.hash };
       case 'ip':
-        return { ...keys.counter(client, storedName, ''), rule, capacity };
+        return { ...keys.counter(client, storedName, ''), rule, capacity, isShared: true };
       case 'resource':
         return { ...keys.counter(account, storedName, ''), rule, capacity };
       case 'device':

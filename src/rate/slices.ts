@@ -80,11 +80,20 @@ export function waitMs(slices: readonly Slice[], quota: Quota, nowMs: number, mi
   return quota.period ? currentSlice(quota, nowMs) - nowMs : quota.windowMs;
 }
 
-/** Up to `wanted` of the units in view, newest first, by slice. */
+/** The slice that charges share once an item is crowded with short ones. */
+export function longSlice(quota: Quota, nowMs: number): number {
+  return currentSlice({ ...quota, limit: SLICES_IN_WINDOW + 1 }, nowMs);
+}
+
+/** Up to `wanted` of the units that were in view at `nowMs`, newest first, by slice. */
 export function newestUnits(item: Item, quota: Quota, nowMs: number, wanted: number): Record<number, number> {
   const found: Record<number, number> = {};
   let missing = wanted;
-  for (const { name, units } of inView(item, quota, nowMs).reverse().slice(0, MAX_DROPS)) {
+  // A refund that is delivered late must not take off what others have spent since.
+  const spentByThen = inView(item, quota, nowMs).filter(
+    ({ name }) => name <= currentSlice(quota, nowMs) || name === longSlice(quota, nowMs),
+  );
+  for (const { name, units } of spentByThen.reverse().slice(0, MAX_DROPS)) {
     if (missing === 0) break;
     found[name] = Math.min(missing, units);
     missing -= found[name];

@@ -2,7 +2,7 @@
 import { type Item, type Spend, secondAfter } from '../store/contract.js';
 import { MAX_DROPS, oldReceipts } from '../store/receipts.js';
 import type { Quota } from './quota.js';
-import { currentSlice, roomIn, SLICES_IN_WINDOW, sliceLengthMs, slicesOf } from './slices.js';
+import { currentSlice, longSlice, roomIn, SLICES_IN_WINDOW, sliceLengthMs, slicesOf } from './slices.js';
 
 /** How long after a slice ends a write may still be on its way to it. */
 const LATE_WRITE_MS = 5000;
@@ -18,7 +18,7 @@ export function spending(known: Item, quota: Quota, nowMs: number, units: number
 export function charging(known: Item, quota: Quota, nowMs: number, units: number, receipt: string): Spend {
   // No limit bounds how many charges there are, so past a point they share the long slices.
   const isCrowded = Object.keys(known.counts ?? {}).length >= SLICES_IN_WINDOW;
-  const slice = currentSlice(isCrowded ? { ...quota, limit: SLICES_IN_WINDOW + 1 } : quota, nowMs);
+  const slice = isCrowded ? longSlice(quota, nowMs) : currentSlice(quota, nowMs);
   return { ...adding(known, quota, nowMs, slice), units, receipt };
 }
 

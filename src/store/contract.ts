@@ -213,6 +213,8 @@ export interface Store {
   scan?(after?: string, signal?: AbortSignal): Promise<ScanPage>;
 }
 
+export const DEFAULT_TIMEOUT_MS = 500;
+
 /** The first whole second after `ms`: DynamoDB's TTL counts seconds. */
 export function secondAfter(ms: number): number {
   return Math.floor(ms / 1000) + 1;

@@ -191,7 +191,7 @@ test('a replica killed in the middle of an attempt loses no count, and comes bac
   expect((await inFlight).status).toBe(503);
   await eventually(() => expect(stack.output.match(/is back as pid/g)).toHaveLength(3));
 
-  await cli('user remove victim');
+  await putAccount('victim', `$scrypt$ln=4,r=8,p=1$c2FsdA$${'A'.repeat(43)}`);
   const later = await inTurn(3, () => guess('victim'));
   expect(later.map(({ status }) => status)).toEqual([401, 401, 429]);
   expect(later[2].body.retryAfterSeconds).toBeLessThanOrEqual(300);

@@ -135,7 +135,7 @@ describe('the template', () => {
     const { id, ...table } = all('DynamoDB::Table')[0];
     expect(sam.Resources.LimiterTable.Properties).toEqual(table);
     const summary = (grants) => grants.map(({ action, Action = action, Condition }) => [Action, Condition]).sort();
-    const granted = grantsOf(template, functionNamed('me')).filter(({ action }) => !action.startsWith('logs:'));
+    const granted = grantsOf(template, functionNamed('whoami')).filter(({ action }) => !action.startsWith('logs:'));
     expect(summary(sam.Resources.Login.Properties.Policies[0].Statement)).toEqual(summary(granted));
     expect(functionNamed('me').Environment.Variables).toMatchObject(
       Object.fromEntries(
@@ -185,6 +185,7 @@ describe("the bundles, with the template's environment", () => {
     expect(received(await me.invoke(event)).body).toEqual({ username: 'alice@example.org' });
 
     expectExactGrants(functionNamed('login'), instances[0].sent());
+    expectExactGrants(functionNamed('me'), me.sent());
     const log = () => instances.flatMap(({ output }) => output).join('\n');
     await vi.waitFor(() => expect(log()).toMatch(/"message":"locked".*"function_request_id":"request-1"/), 30_000);
     expect(log()).not.toMatch(/alice|-password|203\.0\.113|198\.51\.100/);
@@ -201,7 +202,7 @@ describe("the bundles, with the template's environment", () => {
     expectDocumented(method, path, refused);
     const limiter = { login: 'login-requests', me: 'me', whoami: 'service-reports' }[name];
     expect(refused.headers.get('RateLimit')).toContain(`"${limiter}";a=0`);
-    if (name !== 'login') expectExactGrants(functionNamed(name), instance.sent());
+    if (name === 'whoami') expectExactGrants(functionNamed(name), instance.sent());
   });
 
   test('serve the page with no AWS call and no grant', async () => {

@@ -282,3 +282,53 @@ story('a warm instance reads a large policy only when it has changed', monthly, 
   expect(await limitsOverAMinute()).toEqual(times(12, () => 70));
   expect(fleet.calls.filter(({ key }) => key === POLICY_KEY)).toHaveLength(2);
 });
+
+describe('what waits in the outbox', () => {
+  const perMinute = limiterWith({ limit: 100, window: '1m' });
+  const taking = (cost) => (limiter) => limiter.take('k', { cost });
+  const adjusting = (units) => (limiter) => limiter.adjust('k', units);
+
+  story('is not piled up on a key that hangs', perMinute, async ({ fleet, a }) => {
+    fleet.fault = ({ key }) => key.sort !== 'probe' && 'hang';
+    await inTurn(30, () => fleet.on(a, take));
+    expect(writesIn(fleet).length).toBeLessThan(30 * 12);
+  });
+
+  story('takes off no units that were spent later', perMinute, async ({ fleet, time, a, b }) => {
+    await fleet.on(a, taking(50));
+    fleet.fault = () => 'error';
+    await fleet.on(a, adjusting(-50));
+    fleet.fault = undefined;
+    await time.sleep(55_000);
+    await fleet.on(b, taking(50));
+    await fleet.on(a, (limiter) => limiter.peek('k'));
+    await time.sleep(9000);
+    expect(await remaining(fleet)).toBe(50);
+  });
+
+  story('is stored before its own refund', monthly, async ({ fleet, a, recover }) => {
+    fleet.fault = () => 'error';
+    await fleet.on(a, taking(8000));
+    await recover();
+    fleet.fault = ({ change }) => change?.kind === 'spend' && { arrivalMs: 120 };
+    await fleet.on(a, adjusting(-8000));
+    expect(await remaining(fleet)).toBe(10_000);
+  });
+
+  story("counts towards an instance's share of a long quota", monthly, async ({ fleet, a }) => {
+    fleet.fault = () => 'error';
+    await fleet.on(a, take);
+    await fleet.on(a, adjusting(999));
+    expect(await fleet.on(a, take)).toMatchObject({ reason: 'unavailable' });
+  });
+});
+
+story(
+  "on a throttled table, one user's typo does not hold up others at that address",
+  lockoutWith({ rules: { pair, address: { by: 'ip', maxFailures: 100 } } }),
+  async ({ fleet, a, fail, succeed }) => {
+    fleet.fault = ({ change }) => change && new LimiterError('STORE_THROTTLED', 'The table is over its limit.');
+    await fail(1, a, BOB);
+    expect([await succeed(a), await succeed(a, BOB)]).toMatchObject([{ allowed: true }, { reason: 'busy' }]);
+  },
+);

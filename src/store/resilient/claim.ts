@@ -3,7 +3,7 @@ import { without } from '../../base/lists.js';
 import { retrying } from '../../base/timeout.js';
 import { applyChange, ticketsIn } from '../changes.js';
 import type { Item, ItemKey, Refund, Release, Spend, Withdraw, WriteResult } from '../contract.js';
-import { newReceipt, oldReceiptsWithoutUnits, unitsOf } from '../receipts.js';
+import { hasReceipt, newReceipt, oldReceiptsWithoutUnits, unitsOf } from '../receipts.js';
 import { PendingRefund } from '../refund.js';
 import type { Calls, InstanceParts } from './calls.js';
 import type { Letter } from './outbox.js';
@@ -164,7 +164,9 @@ function refused(item: Item): ClaimResult {
 }
 
 function holds(item: Item, claim: Claim): boolean {
-  return claim.kind === 'spend' ? Boolean(unitsOf(item, claim.receipt)) : ticketsIn(item).includes(claim.ticket);
+  if (claim.kind === 'spend') return Boolean(unitsOf(item, claim.receipt));
+  // A parallel success may have cleared the ticket, and a flood of writes may have dropped the receipt.
+  return ticketsIn(item).includes(claim.ticket) || hasReceipt(item, claim.receipt);
 }
 
 /** Takes a spend back without the help of its receipt. */

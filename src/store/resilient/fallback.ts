@@ -49,28 +49,39 @@ export class Fallback {
     if (this.mirror.get(id).ownTickets?.length) this.mirror.update(id, { ownTickets: undefined });
   }
 
-  /** Counts units against this instance's share of a long quota, and throws if that is used up. */
-  ration({ id, quota }: Counter, units: number): void {
-    if (!quota || quota.windowMs < DAY_MS) return;
-    const { ownUnits } = this.mirror.get(id);
-    const used = ownUnits && isWithin(HOUR_MS, ownUnits.lastAtMs, this.now()) ? ownUnits.units : 0;
+  /** Counts a request against this instance's share of a long quota, and throws if that is used up. */
+  ration(counter: Counter, units: number): void {
+    const used = this.#ownUnits(counter);
     // The first request passes whatever it costs.
-    if (used > 0 && used + units > quota.limit * SHARE_OF_LONG_QUOTA) {
+    if (used > 0 && used + units > (counter.quota?.limit ?? 0) * SHARE_OF_LONG_QUOTA) {
       throw new LimiterError(
         'STORE_UNAVAILABLE',
         'the store is down, and this instance has used its share of a quota.',
       );
     }
-    this.mirror.update(id, { ownUnits: { units: used + units, lastAtMs: this.now() } });
+    this.addOwnUnits(counter, units);
+  }
+
+  /** Counts units against that share, even past it. */
+  addOwnUnits(counter: Counter, units: number): void {
+    if (!counter.quota || counter.quota.windowMs < DAY_MS) return;
+    this.mirror.update(counter.id, { ownUnits: { units: this.#ownUnits(counter) + units, lastAtMs: this.now() } });
   }
 
   /** Whether so little counts against the counter that the claim can be granted without being stored. */
   isClean(counter: Counter, claim: Claim): boolean {
-    if (this.mirror.get(this.#idOf(counter)).ownTickets?.length) return false;
+    const ownTickets = this.mirror.get(this.#idOf(counter)).ownTickets?.length ?? 0;
+    // No other instance hears of such a failure, so one is enough, except where many users share the counter.
+    if (ownTickets > 0 && !counter.isShared) return false;
     const { item } = this.mirror.get(counter.id);
-    if ((item.expiresAtSeconds ?? 0) < secondAfter(this.now())) return true;
-    if (claim.kind === 'spend') return Object.values(item.counts ?? {}).every((units) => units <= 0);
-    return ticketsIn(item).length < (counter.capacity ?? 0) * CLEAN_SHARE;
+    const stored = (item.expiresAtSeconds ?? 0) < secondAfter(this.now()) ? {} : item;
+    if (claim.kind === 'spend') return Object.values(stored.counts ?? {}).every((units) => units <= 0);
+    return ticketsIn(stored).length + ownTickets < (counter.capacity ?? 0) * CLEAN_SHARE;
+  }
+
+  #ownUnits({ id }: Counter): number {
+    const { ownUnits } = this.mirror.get(id);
+    return ownUnits && isWithin(HOUR_MS, ownUnits.lastAtMs, this.now()) ? ownUnits.units : 0;
   }
 
   /** A lock that is known for one member of a family still holds for that member. */

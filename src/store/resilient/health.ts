@@ -5,7 +5,7 @@ import type { OnStoreError, Report } from '../../base/events.js';
 import { OUTAGE_PAUSE_MS } from '../../base/refusal.js';
 import { endsWithin, withTimeout } from '../../base/timeout.js';
 import { COUNTER_PREFIX } from '../../identity/keys.js';
-import type { ItemKey, Release, Store } from '../contract.js';
+import { DEFAULT_TIMEOUT_MS, type ItemKey, type Release, type Store } from '../contract.js';
 
 const FAILURES_BEFORE_PAUSE = 2;
 const WARM_UP_PATIENCE_MS = 100;
@@ -32,7 +32,7 @@ export class Health {
     private readonly report: Report,
   ) {}
 
-  readonly timeoutMs = (): number => this.store.timeoutMs ?? 500;
+  readonly timeoutMs = (): number => this.store.timeoutMs ?? DEFAULT_TIMEOUT_MS;
   readonly allowanceMs = (): number => this.timeoutMs() + (this.#isWarm ? 0 : FIRST_CALL_EXTRA_MS);
 
   /**

@@ -1,8 +1,17 @@
-import { DAY_MS } from '../../base/duration.js';
+import { DAY_MS, isWithin } from '../../base/duration.js';
 import { hasCode } from '../../base/errors.js';
 import type { Report } from '../../base/events.js';
-import { endsWithin, patiently, retrying } from '../../base/timeout.js';
-import type { Change, Item, Release, Spend, Store, Withdraw } from '../contract.js';
+import { without } from '../../base/lists.js';
+import { endsWithin, retrying, withTimeout } from '../../base/timeout.js';
+import {
+  type Change,
+  DEFAULT_TIMEOUT_MS,
+  type Item,
+  type Release,
+  type Spend,
+  type Store,
+  type Withdraw,
+} from '../contract.js';
 import { PendingRefund } from '../refund.js';
 import type { Counter } from './visit.js';
 
@@ -10,6 +19,15 @@ const MAX_LETTERS = 5000;
 
 /** How many counters' letters go out with one decision. */
 const COUNTERS_AT_A_TIME = 8;
+
+/** How many of one counter's letters are sent again at once. A key that hangs must not take every connection. */
+const RESENDS_AT_A_TIME = 8;
+
+/** After this long, a letter that has no answer is sent again. */
+const RESEND_AFTER_MS = 500;
+
+/** A call is given up after the store's own deadline and this much more. */
+const EXTRA_PATIENCE_MS = 1500;
 
 /**
  * Time for a write to leave the process, on a new connection if need be. Lambda freezes an instance at its reply.
@@ -29,6 +47,8 @@ export interface Letter {
   wasSent: boolean;
   /** Some decision is waiting for its answer. */
   isAwaited: boolean;
+  /** The copy that is on its way. */
+  inFlight?: { readonly answer: Promise<Item>; readonly sinceMs: number };
 }
 
 /** Holds each charge, refund, release and withdrawal until the store has answered it. */
@@ -92,18 +112,14 @@ export class Outbox {
   }
 
   /** Returns the item afterwards. If it throws, the letter stays for a later decision to send. */
-  async send(letter: Letter): Promise<Item> {
-    const key = letter.counter.key();
-    if (!key) throw new Error('The secret is missing.');
-    letter.wasSent = true;
-    const { content } = letter;
-    const access = {
-      read: () => persistently((signal) => this.store.read(key, signal)),
-      write: (change: Change) => persistently((signal) => this.store.write(key, change, signal)),
-    };
-    const item = content instanceof PendingRefund ? await content.send(access) : (await access.write(content)).item;
-    this.remove(letter);
-    return item;
+  send(letter: Letter): Promise<Item> {
+    const { inFlight } = letter;
+    if (inFlight && isWithin(RESEND_AFTER_MS, inFlight.sinceMs, this.now())) return inFlight.answer;
+    const answer = this.#post(letter).finally(() => {
+      if (letter.inFlight?.answer === answer) letter.inFlight = undefined;
+    });
+    letter.inFlight = { answer, sinceMs: this.now() };
+    return answer;
   }
 
   /** Sends one counter's letters. It waits until they have left, but not for slow answers. */
@@ -112,11 +128,14 @@ export class Outbox {
     const letters = this.#lettersFor(id).filter(({ isAwaited }) => !isAwaited);
     if (letters.length === 0) return;
     const refunds = letters.filter(({ content }) => content instanceof PendingRefund);
-    const others = letters.filter((letter) => !refunds.includes(letter));
-    // A refund may be for units that one of the others brings.
-    const sending = Promise.all(others.map((letter) => this.send(letter))).then(() =>
-      Promise.all(refunds.map((letter) => this.send(letter))),
-    );
+    const others = without(letters, refunds);
+    const unsent = others.filter(({ wasSent }) => !wasSent);
+    const sending = Promise.all([
+      this.#sendInBatches(unsent, unsent.length),
+      this.#sendInBatches(without(others, unsent), RESENDS_AT_A_TIME),
+      // One by one, because refunds that race each other can lapse.
+      this.#sendInBatches(refunds, 1),
+    ]);
     await this.awaiting(letters, async () => {
       for (const stepMs of SEND_STEPS_MS) if (await endsWithin(stepMs, sending)) return;
     });
@@ -148,6 +167,39 @@ export class Outbox {
     }
   }
 
+  async #sendInBatches(letters: readonly Letter[], size: number): Promise<void> {
+    for (let start = 0; start < letters.length; start += size) {
+      const batch = letters.slice(start, start + size);
+      const owed = batch.filter((letter) => this.#lettersFor(letter.counter.id).includes(letter));
+      await Promise.all(owed.map((letter) => this.send(letter)));
+    }
+  }
+
+  async #post(letter: Letter): Promise<Item> {
+    const { counter, content } = letter;
+    const key = counter.key();
+    if (!key) throw new Error('The secret is missing.');
+    letter.wasSent = true;
+    const access = {
+      read: () => this.#persistently((signal) => this.store.read(key, signal)),
+      write: (change: Change) => this.#persistently((signal) => this.store.write(key, change, signal)),
+    };
+    if (content instanceof PendingRefund) {
+      // A refund may be for units that another letter brings.
+      await this.#sendInBatches(this.#lettersFor(counter.id).filter(spendIn), RESENDS_AT_A_TIME);
+    }
+    const item = content instanceof PendingRefund ? await content.send(access) : (await access.write(content)).item;
+    this.remove(letter);
+    return item;
+  }
+
+  /** The instance may never run again, so a letter gets its further tries at once. */
+  #persistently<T>(call: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const mayPass = (error: unknown): boolean => !hasCode(error, 'ACCESS_DENIED', 'TABLE_NOT_FOUND', 'TIMEOUT');
+    const patienceMs = (this.store.timeoutMs ?? DEFAULT_TIMEOUT_MS) + EXTRA_PATIENCE_MS;
+    return retrying(RETRY_PAUSES_MS, mayPass, () => withTimeout('the store', patienceMs, call));
+  }
+
   #lettersFor(id: string): readonly Letter[] {
     return this.#letters.get(id) ?? [];
   }
@@ -162,10 +214,4 @@ export class Outbox {
 
 function spendIn({ content }: Letter): Spend | undefined {
   return 'kind' in content && content.kind === 'spend' ? content : undefined;
-}
-
-/** The instance may never run again, so a letter gets its further tries at once. */
-function persistently<T>(call: (signal: AbortSignal) => Promise<T>): Promise<T> {
-  const mayPass = (error: unknown): boolean => !hasCode(error, 'ACCESS_DENIED', 'TABLE_NOT_FOUND', 'TIMEOUT');
-  return retrying(RETRY_PAUSES_MS, mayPass, () => patiently(call));
 }

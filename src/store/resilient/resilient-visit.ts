@@ -72,7 +72,9 @@ export class ResilientVisit implements FirstVisit {
     if (!this.calls.line.isFollowUp)
       return (await this.claim(counter, {}, (_, receipt) => ({ ...charge, receipt }))).item;
     const stored = await this.calls.deliver(outbox.addUnits(counter, charge));
-    return stored ?? fallback.write(counter, charge).item;
+    if (stored) return stored;
+    fallback.addOwnUnits(counter, charge.units);
+    return fallback.write(counter, charge).item;
   }
 
   async refund(counter: Counter, plan: RefundPlan): Promise<Item> {

@@ -21,6 +21,8 @@ export interface Counter extends CounterName {
   readonly family?: string;
   /** How many tickets fill a lockout's counter. */
   readonly capacity?: number;
+  /** It counts the failures of everyone at one address. */
+  readonly isShared?: boolean;
   /** A rate counter's limit. */
   readonly quota?: { readonly limit: number; readonly windowMs: number };
 }
