@@ -10,15 +10,13 @@ export function site(
   options: Omit<LimiterOptions, 'name'>,
   passwordIsRight: (username: string, password: string) => Promise<boolean>,
 ): Handler<APIGatewayProxyEvent, APIGatewayProxyResult> {
-  // The router and the guard share this, so that no spelling of the path reaches one and not the other.
-  const isSignIn = (event: APIGatewayProxyEvent): boolean => event.httpMethod === 'POST' && event.path === '/login';
   const field = (event: APIGatewayProxyEvent, name: string): string =>
     new URLSearchParams(Buffer.from(event.body ?? '', event.isBase64Encoded ? 'base64' : 'utf8').toString()).get(
       name,
     ) ?? '';
 
   const guard = lockoutGuard(createLockout({ ...options, name: 'login' }), {
-    when: isSignIn,
+    route: 'POST /login', // also /login/ and /LOGIN, which many routers take for the same
     resource: (event: APIGatewayProxyEvent) => field(event, 'username'),
     // Both answers have one status, so the handler settles a success itself. Anything else is a failure.
     outcome: () => 'failure',
@@ -26,7 +24,8 @@ export function site(
   });
 
   async function route(event: APIGatewayProxyEvent): Promise<APIGatewayProxyResult> {
-    if (!isSignIn(event)) return { statusCode: 200, body: 'Another page' };
+    const isSignIn = event.httpMethod === 'POST' && /^\/login\/?$/i.test(event.path);
+    if (!isSignIn) return { statusCode: 200, body: 'Another page' };
     if (!(await passwordIsRight(field(event, 'username'), field(event, 'password')))) return redirect('/login?wrong');
     await guard.settle(event, 'success');
     return redirect('/account');

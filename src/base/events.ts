@@ -43,6 +43,9 @@ export type WarningCode =
   | 'ROUTE_NEVER_MATCHES'
   | 'NO_USER'
   | 'NO_STATUS'
+  | 'SHARED_ADDRESS'
+  | 'FORGEABLE_ADDRESS'
+  | 'ONE_COOKIE'
   | 'BAD_CALLBACK_RESULT';
 
 interface Details {

@@ -1,17 +1,32 @@
 import { unescape as percentDecode } from 'node:querystring';
 import { messageOf } from '../base/errors.js';
 import type { Report } from '../base/events.js';
-import { at, methodOf, textAt } from './event.js';
+import type { Body, ClientRequest } from './request.js';
+import { statusIn } from './sources/probe.js';
 
 const WORD = /[\p{L}\p{N}]+/gu;
 
+/** These run after the handler, which has accepted the request. */
+const LATE_CALLBACKS = ['outcome', 'onLocked'];
+
 /** Reports an error from a user's callback, unless a client alone can have caused it. */
-export function reportBug(report: Report, callback: string, error: unknown, event: unknown, text?: string): void {
-  const isEncoded = at(event, 'isBase64Encoded') === true || at(event, 'is_base64_encoded') === true;
-  const body = text ?? (isEncoded ? Buffer.from(textAt(event, 'body') ?? '', 'base64').toString() : at(event, 'body'));
-  if (callback !== 'outcome' && callback !== 'onLocked' && isClientsFault(error, body, methodOf(event))) return;
+export async function reportBug(
+  report: Report,
+  callback: string,
+  error: unknown,
+  request: ClientRequest,
+  readBody: () => Promise<Body>,
+): Promise<void> {
+  const read = await readBody().then(
+    (body) => ({ body }),
+    () => undefined,
+  );
+  const { method, paths, query, headers, raw } = request;
+  if (!LATE_CALLBACKS.includes(callback) && isClientsFault(error, read ? read.body : {}, method)) return;
   const name = error instanceof Error ? error.name : 'a value';
-  const cause = error instanceof SyntaxError ? '' : ` (${redact(messageOf(error), [event, body])})`;
+  // Without the body, its words cannot be taken out of the message.
+  const mayQuote = read && !(error instanceof SyntaxError);
+  const cause = mayQuote ? ` (${redact(messageOf(error), [raw, paths, query, [...headers], read.body])})` : '';
   const remedy = /body.* (unusable|already)/i.test(messageOf(error))
     ? 'put the guard before whatever reads the body'
     : 'handle that case in the function';
@@ -33,21 +48,27 @@ function folded(word: string): string {
 }
 
 /** Broken JSON, a field of a body that is not there, a form that is not one, or an HTTP error thrown on purpose. */
-function isClientsFault(error: unknown, body: unknown, method: string | undefined): boolean {
-  if (error instanceof SyntaxError || Number(at(error, 'statusCode') ?? at(error, 'status')) < 500) return true;
+function isClientsFault(error: unknown, body: Body, method: string): boolean {
+  if (error instanceof SyntaxError || (statusIn(error) ?? 500) < 500) return true;
   if (!(error instanceof TypeError)) return false;
-  const isEmpty = body === undefined || body === null || (typeof body === 'string' && /^\s*(null\s*)?$/.test(body));
+  const isEmpty = body === undefined || (typeof body === 'string' && /^\s*(null\s*)?$/.test(body));
   // A GET has no body to miss, but a client can send one to a route that expects a body.
   const missesBody = isEmpty && (method === 'GET' ? /\bnull\b/ : /\b(null|undefined)\b/).test(error.message);
   return missesBody || isFormError(error);
 }
 
+/** What reading a field of `null`, or parsing broken JSON, throws. A failed fetch() has a cause. */
+export function isBadRead(error: unknown): boolean {
+  return error instanceof SyntaxError || (error instanceof TypeError && !error.cause) || isFormError(error);
+}
+
 /** What reading a body as a form throws if it is not one. */
-export function isFormError(error: unknown): boolean {
+function isFormError(error: unknown): boolean {
   return error instanceof TypeError && /form-?data/i.test(error.message);
 }
 
 function wordsIn(value: unknown, depth: number = 0): string[] {
+  if (value instanceof FormData) return wordsIn([...value], depth);
   if (typeof value === 'object' && value !== null) {
     return depth > 20 ? [] : Object.values(value).flatMap((inner) => wordsIn(inner, depth + 1));
   }

@@ -1,5 +1,3 @@
-import { at, textAt } from './event.js';
-
 /** Who a rate limit counts. A request that does not name its caller is counted by address. */
 export type CallerKey<Event> =
   | 'ip'
@@ -21,30 +19,6 @@ export const NOBODY = 'lambda-limiter:anonymous';
 /** Nothing for a value that cannot name a caller. */
 export function toCaller(id: unknown): string | undefined {
   return ['string', 'number', 'bigint'].includes(typeof id) && id !== '' && !Number.isNaN(id) ? String(id) : undefined;
-}
-
-/** Whom AWS has vouched for. */
-export function callerIn(event: unknown, key: (typeof CALLER_KEYS)[number]): string | undefined {
-  const context = at(event, 'requestContext');
-  const authorizer = at(context, 'authorizer');
-  switch (key) {
-    case 'ip':
-      return undefined;
-    case 'user': {
-      const places = [['claims', 'sub'], ['jwt', 'claims', 'sub'], ['lambda', 'sub'], ['principalId']];
-      const user = places.map((path) => toCaller(at(authorizer, ...path))).find(Boolean);
-      return user === NOBODY ? undefined : user;
-    }
-    case 'apiKey':
-      return textAt(context, 'identity', 'apiKeyId');
-    case 'iamRole': {
-      const arn =
-        textAt(context, 'identity', 'userArn') ??
-        textAt(authorizer, 'iam', 'userArn') ??
-        textAt(context, 'identity', 'principal');
-      return arn && toRoleArn(arn);
-    }
-  }
 }
 
 /** Drops the session name, which the caller chooses, and the role's path, which a session's ARN lacks. */

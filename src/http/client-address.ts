@@ -1,9 +1,8 @@
 import * as v from 'valibot';
 import { check, fields, isRecord, must, wholeNumber } from '../base/validate.js';
 import { inRanges, parseAddress, parseRange, parseRanges } from '../identity/address.js';
-import { at, headerValues, isAlb, isLattice, textAt } from './event.js';
-
-const MAX_HOPS = 20;
+import type { ClientRequest } from './request.js';
+import { MAX_HOPS } from './sources/connections.js';
 
 /** Trust a forwarded header only if requests cannot go round the proxy that writes it. */
 export type AddressSource<Event> =
@@ -18,15 +17,20 @@ export type AddressSource<Event> =
 export type AddressSetting = Exclude<AddressSource<never>, (event: never) => unknown>;
 
 /** Never throws: an address that cannot be read is `undefined`, which the limiters count as one client. */
-export function addressReader(setting: AddressSetting | undefined): (event: unknown) => string | undefined {
+export function addressReader(setting: AddressSetting | undefined): (request: ClientRequest) => string | undefined {
   checkAddressSource(setting);
-  if (setting === undefined) return peerOf;
+  if (setting === undefined) return ({ client }) => client;
   if (setting === 'cloudfront') return cloudFrontViewer;
-  // A chain that is too short has not come through the proxies, so the client may have written all of it.
-  if ('trustedHops' in setting) return (event) => hopsOf(event)[setting.trustedHops] ?? peerOf(event);
+  if ('trustedHops' in setting) {
+    return (request) => {
+      const hops = request.hops();
+      // A chain that is too short has not come through the proxies, so the client may have written all of it.
+      return hops[setting.trustedHops] ?? hops[0];
+    };
+  }
   const proxies = parseRanges(setting.trustedProxies);
-  return (event) => {
-    const hops = hopsOf(event);
+  return (request) => {
+    const hops = request.hops();
     return hops.find((hop) => !inRanges(parseAddress(hop), proxies)) ?? hops.at(-1);
   };
 }
@@ -46,35 +50,7 @@ export function checkAddressSource(source: unknown): void {
   check(schema, source, 'INVALID_OPTIONS', ['address']);
 }
 
-function forwardedFor(event: unknown): string[] {
-  return headerValues(event, 'x-forwarded-for')
-    .flatMap((line) => line.split(','))
-    .map((entry) => entry.trim());
-}
-
-/** Whoever opened the connection to AWS. An ALB and VPC Lattice say so only in the last forwarded entry. */
-function peerOf(event: unknown): string | undefined {
-  if (isAlb(event) || isLattice(event)) return forwardedFor(event).at(-1);
-  return textAt(event, 'requestContext', 'http', 'sourceIp') ?? textAt(event, 'requestContext', 'identity', 'sourceIp');
-}
-
-/** The peer, then the forwarded entries from nearest to farthest. The farther ones are the client's to forge. */
-function hopsOf(event: unknown): string[] {
-  const peer = peerOf(event);
-  if (peer === undefined) return [];
-  // A Function URL keeps only the leftmost entry, so whoever is behind the peer cannot be read.
-  if (textAt(event, 'requestContext', 'domainName')?.includes('.lambda-url.'))
-    return [peer, ...Array(MAX_HOPS).fill('')];
-  const hops = forwardedFor(event).reverse();
-  const isPeer = (hop: string | undefined): boolean =>
-    (parseAddress(hop)?.text ?? hop) === (parseAddress(peer)?.text ?? peer);
-  if (isPeer(hops[0])) return hops;
-  // An edge-optimised REST API lists its own CloudFront after the peer. An HTTP API's events always have a version.
-  const isRestApi = at(event, 'version') === undefined && textAt(event, 'requestContext', 'identity', 'sourceIp');
-  return isRestApi && isPeer(hops[1]) ? hops.slice(1) : [peer, ...hops];
-}
-
 // CloudFront writes ip:port without brackets, so the last colon is always the port's.
-function cloudFrontViewer(event: unknown): string | undefined {
-  return headerValues(event, 'cloudfront-viewer-address').at(-1)?.trim().replace(/:\d+$/, '');
+function cloudFrontViewer({ headers }: ClientRequest): string | undefined {
+  return headers.get('cloudfront-viewer-address')?.at(-1)?.trim().replace(/:\d+$/, '');
 }

@@ -1,6 +1,6 @@
 import { DEVICE_LIFETIME_MS, withoutAccountOf, withSpareDevice } from '../lockout/devices.js';
 import type { Lockout } from '../lockout/lockout.js';
-import { at, headerValues } from './event.js';
+import type { HeaderLines } from './request.js';
 
 // __Host- keeps a sibling subdomain from planting or overwriting it.
 function prefixFor(lockoutName: string): string {
@@ -8,11 +8,10 @@ function prefixFor(lockoutName: string): string {
 }
 
 /** The device tokens that the request's cookie holds. */
-export function devicesIn(lockoutName: string, event: unknown): string | undefined {
+export function devicesIn(lockoutName: string, headers: HeaderLines): string | undefined {
   const prefix = prefixFor(lockoutName);
-  return [at(event, 'cookies'), headerValues(event, 'cookie')]
-    .flat()
-    .flatMap((line) => (typeof line === 'string' ? line.split(';') : []))
+  return (headers.get('cookie') ?? [])
+    .flatMap((line) => line.split(';'))
     .map((pair) => pair.trim())
     .find((pair) => pair.startsWith(prefix))
     ?.slice(prefix.length);

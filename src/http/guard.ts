@@ -6,38 +6,59 @@ import { warn } from '../base/reporter.js';
 import { callback } from '../base/validate.js';
 import { reportBug } from './callback-bugs.js';
 import { type AddressSource, addressReader } from './client-address.js';
-import { kindOf } from './event.js';
+import type { Reply } from './outcome.js';
 import { type Problem, refusalProblem } from './problem.js';
+import { type Body, type ClientRequest, expectsHttp } from './request.js';
+import type { SharedState } from './shared-state.js';
 
-/** A request as a guard sees it. `Input` is what the user's callbacks get: an event, or a `Request`. */
+/** What a front end gives a guard. `Input` is what the user's callbacks get, such as an event or a `Request`. */
 export interface Incoming<Input> {
-  /** Where the client, the route and the headers are read from. */
-  readonly event: unknown;
-  /** The path that the app's router sees, if the front end knows it. */
-  readonly path?: string;
-  /** Lives as long as the request, and is the same object for all the guards around it. */
-  readonly scope: object;
+  readonly request: ClientRequest;
+  readonly shared: SharedState;
+  /** What the handler has in hand. */
+  readonly original: Input;
+  /** The same for a callback, which may need a copy. */
   input(): Input;
-  /** The body, if it is not in the event. */
-  text?(): Promise<string>;
+  /** Whether a callback can have seen the body. */
+  hasReadBody(): boolean;
+  /** Throws if the body is used up. */
+  body(): Promise<Body>;
+  /** Keeps the body readable for a callback that runs after the handler. */
+  keepBody?(): void;
 }
 
-export interface GuardOptions<Input, Reply> {
-  /** False skips the guard for this request. Default: every request is guarded. */
-  readonly when?: (event: Input) => boolean | Promise<boolean>;
-  /** The reply to send in place of the default one. A 429 or 503 still gets Retry-After. */
-  readonly onRefused?: (refusal: Refusal, event: Input) => Reply | undefined | Promise<Reply | undefined>;
-  /** Default: whoever connected to AWS. No forwarded header is trusted. */
-  readonly address?: AddressSource<Input>;
+/** A request that may go on to the handler. */
+export interface Pass {
+  /** Settles by the handler's reply. Only the first call counts. Gives the cookie to set, if there is one. */
+  finish(reply: Reply): Promise<string | undefined>;
+  /** Settles for a client that hung up before the reply was whole. */
+  abandon(): Promise<void>;
+  /** Call it last, so that it also lists the limits of guards further in. */
+  headers(): Record<string, string>;
 }
 
 /** Why a request goes no further. */
-export interface Stop<Reply> {
+export interface Stop<Refused> {
   readonly problem: Problem;
   /** Absent if the request was malformed. */
   readonly refusal?: Refusal;
-  /** From `onRefused`. */
-  readonly reply?: Reply;
+  /** Runs `onRefused`. */
+  ownReply?(): Promise<Refused | undefined>;
+}
+
+/** A guard without its front end. */
+export type Check<Input, Refused> = (incoming: Incoming<Input>) => Promise<Pass | Stop<Refused>>;
+
+/** For a request that the guard does not apply to. */
+export const FREE_PASS: Pass = { finish: async () => undefined, abandon: async () => {}, headers: () => ({}) };
+
+export interface GuardOptions<Input, Refused> {
+  /** False skips the guard for this request. Default: every request is guarded. */
+  readonly when?: (event: Input) => boolean | Promise<boolean>;
+  /** The reply to send in place of the default one. A 429 or 503 still gets Retry-After. */
+  readonly onRefused?: (refusal: Refusal, event: Input) => Refused | undefined | Promise<Refused | undefined>;
+  /** Default: whoever connected to AWS. No forwarded header is trusted. */
+  readonly address?: AddressSource<Input>;
 }
 
 export const guardFields = {
@@ -46,54 +67,58 @@ export const guardFields = {
   address: v.optional(v.unknown()),
 };
 
-export interface GuardSteps<Input, Reply> {
+export class GuardSteps<Input, Refused> {
+  readonly #readAddress: (request: ClientRequest) => string | undefined;
+
+  constructor(
+    private readonly options: GuardOptions<Input, Refused>,
+    private readonly report: Report,
+  ) {
+    this.#readAddress = addressReader(typeof options.address === 'function' ? undefined : options.address);
+  }
+
   /** Runs one of the user's callbacks. An error is reported, and thrown on. */
-  call<T>(name: string, incoming: Incoming<Input>, run: (input: Input) => T): Promise<Awaited<T>>;
-  applies(incoming: Incoming<Input>): Promise<boolean>;
-  addressOf(incoming: Incoming<Input>): Promise<string | undefined>;
-  refuse(incoming: Incoming<Input>, refusal: Refusal, headers?: Record<string, string>): Promise<Stop<Reply>>;
-}
-
-export function guardSteps<Input, Reply>(
-  options: GuardOptions<Input, Reply>,
-  report: Report,
-): GuardSteps<Input, Reply> {
-  const { when, onRefused, address } = options;
-  const readAddress = addressReader(typeof address === 'function' ? undefined : address);
-
-  async function call<T>(name: string, incoming: Incoming<Input>, run: (input: Input) => T): Promise<Awaited<T>> {
+  async call<T>(name: string, incoming: Incoming<Input>, run: (input: Input) => T): Promise<Awaited<T>> {
     try {
       return await run(incoming.input());
     } catch (error) {
-      reportBug(report, name, error, incoming.event, await incoming.text?.().catch(() => undefined));
+      await reportBug(this.report, name, error, incoming.request, () => incoming.body());
       throw error;
     }
   }
 
-  return {
-    call,
-    // Only a plain false skips the guard, so that a mistake cannot switch it off.
-    async applies(incoming) {
-      const answer: unknown = when ? await call('when', incoming, when).catch(() => true) : true;
-      if (typeof answer !== 'boolean') {
-        warn(report, 'BAD_CALLBACK_RESULT', `when gave ${typeof answer}, so the guard applies; return true or false.`);
-      }
-      return answer !== false;
-    },
-    async addressOf(incoming) {
-      if (typeof address !== 'function') return readAddress(incoming.event);
-      return call('address', incoming, address).catch(() => undefined);
-    },
-    async refuse(incoming, { reason, rule, retryAfterSeconds }, headers) {
-      const refusal: Refusal = { allowed: false, reason, rule, retryAfterSeconds };
-      const stop = { problem: refusalProblem(refusal, headers), refusal };
-      if (!onRefused) return stop;
-      // A trigger or a resolver refuses by throwing, so there the user's own error is the reply.
-      if (kindOf(incoming.event) !== 'http') return { ...stop, reply: await onRefused(refusal, incoming.input()) };
-      const reply = await call('onRefused', incoming, (input) => onRefused(refusal, input)).catch(() => undefined);
-      return { ...stop, reply };
-    },
-  };
+  /** Only a plain false skips the guard, so that a mistake cannot switch it off. */
+  async applies(incoming: Incoming<Input>): Promise<boolean> {
+    const { when } = this.options;
+    const answer: unknown = when ? await this.call('when', incoming, when).catch(() => true) : true;
+    if (typeof answer !== 'boolean') {
+      const message = `when gave ${typeof answer}, so the guard applies; return true or false.`;
+      warn(this.report, 'BAD_CALLBACK_RESULT', message);
+    }
+    return answer !== false;
+  }
+
+  async addressOf(incoming: Incoming<Input>): Promise<string | undefined> {
+    const { address } = this.options;
+    const { request } = incoming;
+    if (typeof address === 'function') return this.call('address', incoming, address).catch(() => undefined);
+    if (address === undefined && request.doubt) warn(this.report, ...request.doubt);
+    return this.#readAddress(request);
+  }
+
+  refuse(incoming: Incoming<Input>, decision: Refusal, headers?: Record<string, string>): Stop<Refused> {
+    const { reason, rule, retryAfterSeconds } = decision;
+    const refusal: Refusal = { allowed: false, reason, rule, retryAfterSeconds };
+    return { problem: refusalProblem(refusal, headers), refusal, ownReply: () => this.#ownReply(incoming, refusal) };
+  }
+
+  async #ownReply(incoming: Incoming<Input>, refusal: Refusal): Promise<Refused | undefined> {
+    const { onRefused } = this.options;
+    if (!onRefused) return undefined;
+    // A trigger or a resolver refuses by throwing, so there the user's own error is the reply.
+    if (!expectsHttp(incoming.request)) return onRefused(refusal, incoming.input());
+    return this.call('onRefused', incoming, (input) => onRefused(refusal, input)).catch(() => undefined);
+  }
 }
 
 /** The limiter's headers that belong on a reply from `onRefused` with this status. */

@@ -2,10 +2,11 @@ import * as v from 'valibot';
 import { LimiterError } from '../base/errors.js';
 import type { WarningCode } from '../base/events.js';
 import { callback, check, fields, isRecord, must, show } from '../base/validate.js';
+import { parseAddress, parseRange, rangesAround } from '../identity/address.js';
 import { internalsOf } from '../limiter/internals.js';
 import { type RateInternals, type RateLimiter, rateLimiterSchema } from '../rate/rate-limiter.js';
 import { CALLER_KEYS, type CallerKey, toRoleArn } from './caller.js';
-import { hasUnknownSyntax, parseRoute, Router } from './routes.js';
+import { hasUnknownSyntax, parseRoute, Router, SYNTAX_REMEDY } from './routes.js';
 
 export interface Metering<Event> {
   /** Default `'ip'`. */
@@ -28,13 +29,14 @@ export type Limits<Event = unknown> =
   | readonly (RateLimiter | Metered<Event>)[]
   /** By `'GET /users/{id}'`, `'ANY /files/{path+}'` and the like. The first match wins. */
   | { readonly routes: Readonly<Record<string, Limits<Event>>>; readonly default: Limits<Event> }
-  /** By the value of the guard's `key`. */
+  /** By the value of the guard's `key`. For a request that counts by address, by that address or a CIDR range. */
   | { readonly callers: Readonly<Record<string, Limits<Event>>>; readonly default: Limits<Event> };
 
 export interface Facts {
   readonly method: string;
   readonly paths: readonly string[];
   readonly caller: string | undefined;
+  readonly ip: string | undefined;
 }
 
 export interface LimitTable<Event> {
@@ -77,7 +79,13 @@ export function compileLimits<Event>(limits: Limits<Event>, path: readonly strin
 
   if (kind === 'callers') {
     const byCaller = new Map(names.map((name, index) => [toRoleArn(name), tables[index]]));
-    return { limiters, warnings, choose: (facts) => (byCaller.get(facts.caller ?? '') ?? fallback).choose(facts) };
+    const byRange = new Map(names.map((name, index) => [parseRange(name), tables[index]]));
+    const tableFor = ({ caller, ip }: Facts): LimitTable<Event> | undefined => {
+      if (caller !== undefined) return byCaller.get(caller);
+      const narrowest = rangesAround(parseAddress(ip)).findLast((range) => byRange.has(range));
+      return narrowest === undefined ? undefined : byRange.get(narrowest);
+    };
+    return { limiters, warnings, choose: (facts) => (tableFor(facts) ?? fallback).choose(facts) };
   }
 
   const router = new Router();
@@ -88,8 +96,7 @@ export function compileLimits<Event>(limits: Limits<Event>, path: readonly strin
     if (hider)
       warnings.push(['ROUTE_HIDDEN', `${show(hider)} always hides the route ${show(name)}; put that one first.`]);
     if (hasUnknownSyntax(route)) {
-      const remedy = 'use ANY for every method, and {id} or {path+} as a whole segment';
-      warnings.push(['ROUTE_NEVER_MATCHES', `the route ${show(name)} is taken as plain text; ${remedy}.`]);
+      warnings.push(['ROUTE_NEVER_MATCHES', `the route ${show(name)} is taken as plain text; ${SYNTAX_REMEDY}.`]);
     }
   }
 
@@ -99,8 +106,7 @@ export function compileLimits<Event>(limits: Limits<Event>, path: readonly strin
     const found = router.match(facts.method, facts.paths);
     const matched = found.flatMap((index) => tables[index ?? -1]?.choose(facts) ?? []);
     const unmatched = found.includes(undefined) ? fallback.choose(facts) : [];
-    const all = matched.length === 0 || paceOf(unmatched) < paceOf(matched) ? [...matched, ...unmatched] : matched;
-    return all.filter(({ limiter }, index) => all.findIndex((other) => other.limiter === limiter) === index);
+    return matched.length === 0 || paceOf(unmatched) < paceOf(matched) ? [...matched, ...unmatched] : matched;
   }
   return { limiters, warnings, choose };
 }

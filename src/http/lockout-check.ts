@@ -1,8 +1,8 @@
-// The lockout guard, for any front end.
+// The lockout guard up to the handler, for any front end.
 import * as v from 'valibot';
 import type { CaptchaVerifier } from '../adapters/captcha.js';
 import { hasCode, LimiterError } from '../base/errors.js';
-import { warn } from '../base/reporter.js';
+import type { Report } from '../base/events.js';
 import { callback, check, fields, flag } from '../base/validate.js';
 import { invalidResource } from '../identity/resource.js';
 import { internalsOf, madeBy } from '../limiter/internals.js';
@@ -10,22 +10,22 @@ import type { Challenge } from '../lockout/challenge.js';
 import { withDevice } from '../lockout/devices.js';
 import type { Lockout } from '../lockout/lockout.js';
 import type { Outcome, Settlement } from '../lockout/settlement.js';
-import { isFormError } from './callback-bugs.js';
-import { deviceCookie, devicesIn } from './device-cookie.js';
-import { kindOf } from './event.js';
-import { type GuardOptions, guardFields, guardSteps, type Incoming, type Stop } from './guard.js';
-import { NEEDS_STATUS, type Reply } from './outcome.js';
+import { isBadRead } from './callback-bugs.js';
+import { deviceCookie, devicesIn, type Grant, redeem } from './device-cookie.js';
+import { FREE_PASS, type GuardOptions, GuardSteps, guardFields, type Incoming, type Pass, type Stop } from './guard.js';
+import { LockoutPass, type SettlingOptions } from './lockout-pass.js';
 import { problem } from './problem.js';
+import { comesFrom, repeatedValues } from './repeated-fields.js';
+import type { ClientRequest, HeaderLines } from './request.js';
+import { routeMatcher } from './routes.js';
 
-export interface LockoutCheckOptions<Input, Refused> extends GuardOptions<Input, Refused> {
+export interface LockoutCheckOptions<Input, Refused> extends GuardOptions<Input, Refused>, SettlingOptions<Input> {
   /** What is being guessed at. Anything but a usable string is a 400. */
   readonly resource: (event: Input) => unknown;
-  /** The secret that is being tried, for rules that are `distinct`. It must be the one that the handler checks. */
+  /** The password that is being tried, for rules that are `distinct`. It must be the one that the handler checks. */
   readonly guess?: (event: Input) => unknown;
-  /** Usually `byStatus(...)`. */
-  readonly outcome: (reply: Reply) => Outcome | Promise<Outcome>;
-  /** Awaited when a failure begins a lock, so that you can tell the owner. Its failure never changes the reply. */
-  readonly onLocked?: (lock: { readonly rule: string; readonly retryAfterSeconds: number }, event: Input) => unknown;
+  /** Guards only this route, such as `'POST /login'`, or these, however the path is spelled. Default: every route. */
+  readonly route?: string | readonly string[];
   readonly captcha?: {
     readonly verifier: CaptchaVerifier;
     /** The widget's token, if the request has one. */
@@ -35,22 +35,22 @@ export interface LockoutCheckOptions<Input, Refused> extends GuardOptions<Input,
   };
 }
 
-/** A request that may go on to the handler. */
-export interface Pass {
-  /** Only the first call counts. */
-  settle(outcome: Outcome): Promise<Settlement>;
-  /** Settles by the handler's reply, unless that is done. Gives the cookie to set, if there is one. */
-  finish(reply: Reply): Promise<string | undefined>;
+/** What a lockout guard offers on every front end. `Holder` is anything that has the request's cookies. */
+export interface LockoutMethods<Input, Holder = Input> {
+  /** Settles early, from inside the handler, for a reply that says how many attempts remain. */
+  settle(request: Input, outcome: Outcome): Promise<Settlement>;
+  /** The Set-Cookie value for a token from `lockout.trust()`. It keeps the other tokens in the request's cookie. */
+  deviceCookie(request: Holder, device: string): string;
+  /** The same for a mailed link. It gives undefined if the token no longer works, and keeps a token that does. */
+  redeem(request: Holder, grant: Grant): Promise<string | undefined>;
 }
-
-/** A handler may crash on the right password too. The lockout counts an unknown outcome, and notes no guess for it. */
-const UNPROVEN_FAILURE = 'crash' as Outcome;
 
 const optionsSchema = fields({
   ...guardFields,
   resource: callback('give a function such as (event) => event.body.username'),
   guess: v.optional(callback('give a function such as (event) => event.body.password')),
-  outcome: callback('give byStatus({ success: [200], ignored: [400] }) or a function of your own'),
+  route: v.optional(v.unknown()),
+  outcome: callback('give byStatus({ success: [200], ignored: [400, 429] }) or a function of your own'),
   onLocked: v.optional(callback('give a function that takes the lock and the request')),
   captcha: v.optional(
     fields({
@@ -61,97 +61,101 @@ const optionsSchema = fields({
   ),
 });
 
-export function lockoutCheck<Input, Refused>(
-  lockout: Lockout,
-  options: LockoutCheckOptions<Input, Refused>,
-): (incoming: Incoming<Input>) => Promise<Pass | Stop<Refused>> {
-  check(madeBy('createLockout', 'lockout'), lockout, 'INVALID_OPTIONS', ['lockout']);
-  check(optionsSchema, options, 'INVALID_OPTIONS');
-  const { report } = internalsOf(lockout);
-  const steps = guardSteps(options, report);
+export class LockoutCheck<Input, Refused> {
+  readonly #report: Report;
+  readonly #steps: GuardSteps<Input, Refused>;
+  readonly #isOnRoute: (request: ClientRequest) => boolean;
+  /** By what the handler has in hand. A request that the guard skipped has no pass. */
+  readonly #passes = new WeakMap<object, LockoutPass<Input> | undefined>();
 
-  async function resourceOf(incoming: Incoming<Input>): Promise<unknown> {
-    return steps.call('resource', incoming, options.resource).catch((error: unknown) => {
-      // What reading a field of `null`, or parsing broken JSON, throws. A failed fetch() has a cause.
-      const isBadRead = error instanceof SyntaxError || (error instanceof TypeError && !error.cause);
-      if (isBadRead || isFormError(error)) return undefined;
-      throw error;
-    });
+  constructor(
+    private readonly lockout: Lockout,
+    private readonly options: LockoutCheckOptions<Input, Refused>,
+  ) {
+    check(madeBy('createLockout', 'lockout'), lockout, 'INVALID_OPTIONS', ['lockout']);
+    check(optionsSchema, options, 'INVALID_OPTIONS');
+    this.#report = internalsOf(lockout).report;
+    this.#steps = new GuardSteps(options, this.#report);
+    this.#isOnRoute = options.route === undefined ? () => true : routeMatcher(options.route);
   }
 
-  /** Null for a request whose guess is not plain text. That attempt always counts. */
-  async function guessOf(incoming: Incoming<Input>): Promise<string | null | undefined> {
-    if (!options.guess) return undefined;
-    const guess = await steps.call('guess', incoming, options.guess).catch(() => null);
-    return typeof guess === 'string' ? guess : null;
-  }
-
-  async function challengeOf(incoming: Incoming<Input>, ip: string | undefined): Promise<Challenge | undefined> {
-    if (!options.captcha) return undefined;
-    const { verifier, always } = options.captcha;
-    const answer = await steps.call('captcha.answer', incoming, options.captcha.answer);
-    return { always, verify: typeof answer === 'string' && answer !== '' ? () => verifier(answer, ip) : undefined };
-  }
-
-  async function outcomeOf(incoming: Incoming<Input>, reply: Reply): Promise<Outcome> {
-    if (NEEDS_STATUS in options.outcome && kindOf(incoming.event) !== 'http' && !reply.statusCode && !reply.error) {
-      warn(report, 'NO_STATUS', 'byStatus takes a result with no statusCode for a failure; give outcome a function.');
+  readonly admit = async (incoming: Incoming<Input>): Promise<Pass | Stop<Refused>> => {
+    if (!this.#isOnRoute(incoming.request) || !(await this.#steps.applies(incoming))) {
+      this.#passes.set(Object(incoming.original), undefined);
+      return FREE_PASS;
     }
-    const outcome = await steps.call('outcome', incoming, () => options.outcome(reply)).catch(() => 'failure' as const);
-    if (!['success', 'failure', 'ignored'].includes(outcome)) {
-      const remedy = "return 'success', 'failure' or 'ignored'";
-      warn(
-        report,
-        'BAD_CALLBACK_RESULT',
-        `outcome gave an unknown ${typeof outcome}, which counts as a failure; ${remedy}.`,
-      );
-    }
-    const hasCrashed = (reply.statusCode ?? (reply.error === undefined ? 0 : 500)) >= 500;
-    return outcome === 'failure' && hasCrashed ? UNPROVEN_FAILURE : outcome;
-  }
-
-  function pass(incoming: Incoming<Input>, settleAttempt: Pass['settle']): Pass {
-    let settled: Promise<Settlement> | undefined;
-    async function settle(outcome: Outcome): Promise<Settlement> {
-      const settlement = await settleAttempt(outcome);
-      const { rule, retryAfterSeconds = 0 } = settlement;
-      const tell = (input: Input): unknown => rule && options.onLocked?.({ rule, retryAfterSeconds }, input);
-      if (rule) await steps.call('onLocked', incoming, tell).catch(() => {});
-      return settlement;
-    }
-    return {
-      settle: (outcome) => (settled ??= settle(outcome)),
-      async finish(reply) {
-        settled ??= outcomeOf(incoming, reply).then(settle);
-        const { device } = await settled;
-        return device && deviceCookie(lockout.name, withDevice(devicesIn(lockout.name, incoming.event), device));
-      },
-    };
-  }
-
-  return async (incoming) => {
-    if (!(await steps.applies(incoming))) return { settle: async () => ({}), finish: async () => undefined };
-    const ip = await steps.addressOf(incoming);
     try {
-      const resource = await resourceOf(incoming);
-      if (typeof resource !== 'string') throw invalidResource(resource);
-      const [challenge, devices] = [await challengeOf(incoming, ip), devicesIn(lockout.name, incoming.event)];
-      const attempt = await lockout.begin({ resource, ip, device: devices, guess: await guessOf(incoming), challenge });
-      return attempt.allowed ? pass(incoming, (outcome) => attempt.settle(outcome)) : steps.refuse(incoming, attempt);
+      return await this.#begin(incoming);
     } catch (error) {
       if (!hasCode(error, 'INVALID_RESOURCE')) throw error;
       return { problem: problem(400, `Refused: ${error.detail}`) };
     }
   };
-}
 
-export function settleEarly(pass: Pass | undefined, outcome: Outcome): Promise<Settlement> {
-  const remedy = "pass the handler's own event or request, from inside the guard";
-  return (
-    pass?.settle(outcome) ?? Promise.reject(new LimiterError('INVALID_OPTIONS', `this has no attempt; ${remedy}.`))
-  );
-}
+  methods<Holder>(headersOf: (request: Holder) => HeaderLines): LockoutMethods<Input, Holder> {
+    const { lockout } = this;
+    const heldBy = (request: Holder): string | undefined => devicesIn(lockout.name, headersOf(request));
+    return {
+      settle: (request, outcome) => this.#settleEarly(Object(request), outcome),
+      deviceCookie: (request, device) => deviceCookie(lockout.name, withDevice(heldBy(request), device)),
+      redeem: async (request, grant) => (await redeem(lockout, heldBy(request), grant))?.cookie,
+    };
+  }
 
-export function toStatus(value: unknown): number | undefined {
-  return Number(value) || undefined;
+  async #begin(incoming: Incoming<Input>): Promise<Pass | Stop<Refused>> {
+    const { lockout, options } = this;
+    const { request } = incoming;
+    const ip = await this.#steps.addressOf(incoming);
+    const resource = await this.#resourceOf(incoming);
+    const challenge = await this.#challengeOf(incoming, ip);
+    const guess = await this.#guessOf(incoming);
+
+    const body = incoming.hasReadBody() ? await incoming.body().catch(() => undefined) : undefined;
+    const repeated = await repeatedValues(request, body);
+    if (comesFrom(repeated, resource)) {
+      throw new LimiterError('INVALID_RESOURCE', "the name's field has two values; give it once.");
+    }
+    const attempt = await lockout.begin({
+      resource,
+      ip,
+      device: devicesIn(lockout.name, request.headers),
+      guess: guess && comesFrom(repeated, guess) ? null : guess,
+      challenge,
+    });
+    if (!attempt.allowed) return this.#steps.refuse(incoming, attempt);
+
+    if (options.onLocked) incoming.keepBody?.();
+    const pass = new LockoutPass(lockout.name, attempt, incoming, options, this.#steps, this.#report);
+    this.#passes.set(Object(incoming.original), pass);
+    return pass;
+  }
+
+  async #resourceOf(incoming: Incoming<Input>): Promise<string> {
+    const resource = await this.#steps.call('resource', incoming, this.options.resource).catch((error: unknown) => {
+      if (!isBadRead(error)) throw error;
+    });
+    if (typeof resource !== 'string') throw invalidResource(resource);
+    return resource;
+  }
+
+  /** Null makes the attempt count in any case. With an empty field, a handler may look for the password elsewhere. */
+  async #guessOf(incoming: Incoming<Input>): Promise<string | null | undefined> {
+    if (!this.options.guess) return undefined;
+    const guess = await this.#steps.call('guess', incoming, this.options.guess).catch(() => null);
+    return typeof guess === 'string' && guess !== '' ? guess : null;
+  }
+
+  async #challengeOf(incoming: Incoming<Input>, ip: string | undefined): Promise<Challenge | undefined> {
+    const { captcha } = this.options;
+    if (!captcha) return undefined;
+    const answer = await this.#steps.call('captcha.answer', incoming, captcha.answer);
+    const verify = typeof answer === 'string' && answer !== '' ? () => captcha.verifier(answer, ip) : undefined;
+    return { always: captcha.always, verify };
+  }
+
+  async #settleEarly(original: object, outcome: Outcome): Promise<Settlement> {
+    if (this.#passes.has(original)) return this.#passes.get(original)?.settle(outcome) ?? {};
+    const remedy = "pass the handler's own event or request, from inside the guard";
+    throw new LimiterError('INVALID_OPTIONS', `this has no attempt; ${remedy}.`);
+  }
 }

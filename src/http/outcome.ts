@@ -33,7 +33,7 @@ const optionsSchema = fields({
  * Anything not listed is a failure, so a provider that throws on a wrong password cannot switch the lockout off.
  *
  * @example
- * const outcome = byStatus({ success: [200], ignored: [400, 503] });
+ * const outcome = byStatus({ success: [200], ignored: [400, 429, 503] });
  */
 export function byStatus(options: StatusOutcomes): (reply: Reply) => Outcome {
   const { success, ignored = [] } = check(optionsSchema, options, 'INVALID_OPTIONS');

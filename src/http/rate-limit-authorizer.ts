@@ -1,6 +1,7 @@
 import type { RateLimiter } from '../rate/rate-limiter.js';
 import { type PolicyResult, policyResult } from './authorizer.js';
 import { type AddressSetting, addressReader } from './client-address.js';
+import { readEvent } from './sources/event.js';
 
 /** The handler of the RateLimitAuthorizer construct. It allows whoever is within the limit. */
 export function rateLimitAuthorizer(
@@ -9,10 +10,12 @@ export function rateLimitAuthorizer(
 ): (event: unknown) => Promise<PolicyResult> {
   const readAddress = addressReader(address);
   return async (event) => {
-    const decision = await limiter.take({ ip: readAddress(event) });
-    if (decision.allowed) return policyResult(event, 'Allow', { remaining: decision.remaining });
+    const request = readEvent(event);
+    const arn = request.authorization?.arn;
+    const decision = await limiter.take({ ip: readAddress(request) });
+    if (decision.allowed) return policyResult(arn, 'Allow', { remaining: decision.remaining });
     const { reason, retryAfterSeconds } = decision;
-    return policyResult(event, 'Deny', { reason, retryAfterSeconds, waitAfterZero: afterZero(retryAfterSeconds) });
+    return policyResult(arn, 'Deny', { reason, retryAfterSeconds, waitAfterZero: afterZero(retryAfterSeconds) });
   };
 }
 

@@ -1,3 +1,5 @@
+import { at } from './sources/probe.js';
+
 /** A reply as API Gateway, a Function URL, an ALB or VPC Lattice takes it from a function. */
 export interface HttpResponse {
   statusCode: number;
@@ -7,6 +9,12 @@ export interface HttpResponse {
   body?: string;
   isBase64Encoded?: boolean;
 }
+
+export function isHttpResponse(response: unknown): response is HttpResponse {
+  return at(response, 'statusCode') !== undefined;
+}
+
+export const EXPOSE_HEADERS = 'Access-Control-Expose-Headers';
 
 /** The value for Access-Control-Expose-Headers that also lets scripts read the limiter's headers among `names`. */
 export function exposing(listed: string | null | undefined, names: readonly string[]): string {

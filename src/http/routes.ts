@@ -1,7 +1,9 @@
 // Matches requests to routes such as 'GET /users/{id}'. Routes share a tree of segments, so the time that a match
 // takes follows the length of the path and not the number of routes.
 import { unescape as percentDecode } from 'node:querystring';
-import { at, textAt } from './event.js';
+import { LimiterError } from '../base/errors.js';
+import { show } from '../base/validate.js';
+import type { ClientRequest } from './request.js';
 
 /** These stand for a parameter among a route's segments. No path's segment equals them, as paths are lower-cased. */
 const [ONE, REST] = ['ONE', 'REST'];
@@ -10,6 +12,8 @@ interface Node {
   readonly next: Map<string, Node>;
   /** The index of the first route that ends here, by method. */
   readonly routes: Map<string, number>;
+  /** The same for routes that go on with `/*`. Hono takes the path without it for such a route too. */
+  readonly bareRoutes: Map<string, number>;
   /** Reached by `{path+}`, so it takes any further segments too. */
   readonly repeats: boolean;
 }
@@ -17,6 +21,7 @@ interface Node {
 export interface Route {
   readonly method: string;
   readonly segments: readonly string[];
+  readonly endsInStar: boolean;
 }
 
 /** Nothing for text that is not a method and a path. */
@@ -27,8 +32,10 @@ export function parseRoute(text: string): Route | undefined {
     if (/^(\{.+\+\}|\*)$/.test(segment)) return REST;
     return /^(\{[^{}]+\}|:\w+)$/.test(segment) ? ONE : segment;
   });
-  return { method, segments };
+  return { method, segments, endsInStar: template.endsWith('/*') };
 }
+
+export const SYNTAX_REMEDY = 'use ANY for every method, and {id} or {path+} as a whole segment';
 
 /** Whether the route looks like a pattern of some router, and would be taken here as plain text. */
 export function hasUnknownSyntax({ method, segments }: Route): boolean {
@@ -36,26 +43,29 @@ export function hasUnknownSyntax({ method, segments }: Route): boolean {
 }
 
 export class Router {
-  readonly #root: Node = { next: new Map(), routes: new Map(), repeats: false };
+  readonly #root: Node = newNode(false);
   #count = 0;
 
   /** Routes are numbered in the order added. Returns the number of an earlier one that always hides this one. */
-  add({ method, segments }: Route): number | undefined {
+  add({ method, segments, endsInStar }: Route): number | undefined {
     // To hide a `{path+}`, a route has to take both one segment and very many in its place.
     const [short, long] = [1, 64].map((count) =>
       segments.flatMap((one) => (one === REST ? Array(count).fill(ONE) : one)),
     );
     const hiders = (path: string[] = []): number[] =>
-      this.#matches(path, method === 'HEAD' ? [method] : [method, 'ANY']);
+      this.#reached(path).flatMap(({ routes }) => indexesIn(routes, method === 'HEAD' ? [method] : [method, 'ANY']));
     const hider = hiders(short).find((index) => hiders(long).includes(index));
 
     let node = this.#root;
+    let parent = node;
     for (const segment of segments) {
-      const child = node.next.get(segment) ?? { next: new Map(), routes: new Map(), repeats: segment === REST };
+      parent = node;
+      const child = node.next.get(segment) ?? newNode(segment === REST);
       node.next.set(segment, child);
       node = child;
     }
     if (!node.routes.has(method)) node.routes.set(method, this.#count);
+    if (endsInStar && !parent.bareRoutes.has(method)) parent.bareRoutes.set(method, this.#count);
     this.#count += 1;
     return hider;
   }
@@ -85,6 +95,13 @@ export class Router {
   }
 
   #matches(segments: readonly string[], methods: readonly string[]): number[] {
+    return this.#reached(segments).flatMap(({ routes, bareRoutes }) => {
+      const own = indexesIn(routes, methods);
+      return own.length > 0 ? own : indexesIn(bareRoutes, methods);
+    });
+  }
+
+  #reached(segments: readonly string[]): Node[] {
     let nodes = [this.#root];
     for (const segment of segments) {
       const reached = new Set(nodes.filter(({ repeats }) => repeats));
@@ -93,21 +110,32 @@ export class Router {
       }
       nodes = [...reached];
     }
-    return nodes.flatMap(({ routes }) => methods.flatMap((method) => routes.get(method) ?? []));
+    return nodes;
   }
 }
 
-/** The path as sent, then without a stage, then the gateway's route filled in, which has no base path either. */
-export function pathsOf(event: unknown): string[] {
-  const sent = textAt(event, 'path') ?? textAt(event, 'rawPath') ?? textAt(event, 'raw_path');
-  const stage = `/${textAt(event, 'requestContext', 'stage')}/`;
-  const template = textAt(event, 'resource') ?? textAt(event, 'routeKey')?.split(' ')[1];
-  const filled = template?.replace(/\{([^}+]+)(\+?)\}/g, (_, name: string, isRest: string) => {
-    const value = at(event, 'pathParameters', name);
-    return isRest ? String(value ?? sent) : '{}';
-  });
-  const unstaged = textAt(event, 'rawPath')?.startsWith(stage) ? sent?.slice(stage.length - 1) : undefined;
-  return [sent, unstaged, filled].flatMap((path) => path?.replace(/\?.*/s, '') ?? []);
+function newNode(repeats: boolean): Node {
+  return { next: new Map(), routes: new Map(), bareRoutes: new Map(), repeats };
+}
+
+function indexesIn(routes: Node['routes'], methods: readonly string[]): number[] {
+  return methods.flatMap((method) => routes.get(method) ?? []);
+}
+
+/** For the lockout guard. A route that could never match is an error, since it would leave a login unguarded. */
+export function routeMatcher(given: unknown): (request: ClientRequest) => boolean {
+  const router = new Router();
+  const names = Array.isArray(given) && given.length > 0 ? given : [given];
+  for (const name of names) {
+    const route = typeof name === 'string' ? parseRoute(name) : undefined;
+    if (!route || hasUnknownSyntax(route)) {
+      const remedy = `give a method and a path, such as 'POST /login', or a list of them; ${SYNTAX_REMEDY}`;
+      throw new LimiterError('INVALID_OPTIONS', `route is ${show(name)}; ${remedy}.`, ['route']);
+    }
+    router.add(route);
+  }
+  // An event with no path may be for any route.
+  return ({ method, paths }) => paths.length === 0 || router.match(method, paths).some((index) => index !== undefined);
 }
 
 function split(path: string): string[] {

@@ -1,9 +1,9 @@
 import type { Reason } from '../base/refusal.js';
 import { denial } from '../http/authorizer.js';
-import { at, isAlb, isLattice, kindOf } from '../http/event.js';
-import { headersFor, type Incoming, type Stop } from '../http/guard.js';
-import { isHttpResponse, withHeaders } from './response.js';
-import type { MiddyRequest } from './types.js';
+import { headersFor, type Stop } from '../http/guard.js';
+import { type ClientRequest, expectsHttp } from '../http/request.js';
+import { isHttpResponse } from '../http/response.js';
+import { withHeaders } from './response.js';
 
 /**
  * How a guard stops a request. Returning a response from `before` would skip the outer middleware and lose
@@ -18,54 +18,32 @@ export class Rejection extends Error {
   readonly reason: Reason | undefined;
   readonly retryAfterSeconds: number | undefined;
   readonly #stop: Stop<unknown>;
+  readonly #reply: unknown;
 
-  constructor(stop: Stop<unknown>) {
+  /** `reply` is from `onRefused`. */
+  constructor(stop: Stop<unknown>, reply?: unknown) {
     super(stop.problem.body);
     this.statusCode = stop.problem.statusCode;
     this.headers = stop.problem.headers;
     this.reason = stop.refusal?.reason;
     this.retryAfterSeconds = stop.refusal?.retryAfterSeconds;
     this.#stop = stop;
+    this.#reply = reply;
   }
 
-  /** The refusal in the form that the event's source expects. Nothing means that it is to be thrown. */
-  responseTo(event: unknown, usesPolicies: boolean): unknown {
-    const { problem, refusal, reply } = this.#stop;
-    const kind = kindOf(event);
-    if (kind !== 'http') return reply ?? (kind === 'authorizer' ? denial(event, refusal, usesPolicies) : undefined);
-    const required = (isAlb(event) || isLattice(event)) && { isBase64Encoded: false };
-    if (!reply) return withHeaders(event, { ...required, ...problem, headers: {} }, problem.headers);
-    if (!isHttpResponse(reply)) return reply;
-    const own = Object.keys({ ...reply.headers, ...reply.multiValueHeaders }).map((name) => name.toLowerCase());
-    const ours = Object.entries(headersFor(Number(reply.statusCode), problem));
-    const missing = ours.filter(([name]) => !own.includes(name.toLowerCase()));
-    return withHeaders(event, { ...required, ...reply }, Object.fromEntries(missing));
+  /** The refusal in the form that the event's source expects. Undefined means that it is to be thrown. */
+  responseTo(request: ClientRequest, usesPolicies: boolean): unknown {
+    if (expectsHttp(request)) return httpRefusal(request, this.#stop, this.#reply);
+    return this.#reply ?? (request.authorization && denial(request.authorization, this.#stop.refusal, usesPolicies));
   }
 }
 
-export interface Answerer {
-  /** Sets the response if a guard stopped the request, and says whether one did. */
-  answer(request: MiddyRequest<unknown>, event: unknown): boolean;
-  /** Learns from the handler's own result which form its authorizer uses. */
-  observe(response: unknown): void;
-}
-
-export function answerer(): Answerer {
-  let usesPolicies = false;
-  return {
-    answer(request, event) {
-      if (!(request.error instanceof Rejection)) return false;
-      request.response ??= request.error.responseTo(event, usesPolicies);
-      return true;
-    },
-    observe(response) {
-      usesPolicies ||= at(response, 'policyDocument') !== undefined;
-    },
-  };
-}
-
-/** The event is kept as the guard saw it, because a later middleware may replace it. */
-export function toIncoming<Event>(request: MiddyRequest<Event>): Incoming<Event> {
-  const { event } = request;
-  return { event, scope: request, input: () => event };
+function httpRefusal(request: ClientRequest, { problem }: Stop<unknown>, reply: unknown): unknown {
+  const required = ['alb', 'alb-multi-value', 'lattice'].includes(request.source) && { isBase64Encoded: false };
+  if (!reply) return withHeaders(request, { ...required, ...problem, headers: {} }, problem.headers);
+  if (!isHttpResponse(reply)) return reply;
+  const own = Object.keys({ ...reply.headers, ...reply.multiValueHeaders }).map((name) => name.toLowerCase());
+  const ours = Object.entries(headersFor(Number(reply.statusCode), problem));
+  const missing = ours.filter(([name]) => !own.includes(name.toLowerCase()));
+  return withHeaders(request, { ...required, ...reply }, Object.fromEntries(missing));
 }

@@ -1,21 +1,17 @@
-import { at, isAlb, isLattice, isPayloadV2, kindOf, needsMultiValueHeaders } from '../http/event.js';
-import { exposing, type HttpResponse } from '../http/response.js';
-
-export function isHttpResponse(response: unknown): response is HttpResponse {
-  return at(response, 'statusCode') !== undefined;
-}
+import { type ClientRequest, expectsHttp, takesOneCookie } from '../http/request.js';
+import { EXPOSE_HEADERS, exposing, type HttpResponse, isHttpResponse } from '../http/response.js';
 
 /** Payload 2.0 lets a handler return anything at all for a 200. */
-export function isBareResult(event: unknown, response: unknown): boolean {
+export function isBareResult(request: ClientRequest, response: unknown): boolean {
   const hasResult = response !== undefined && response !== null;
-  return hasResult && !isHttpResponse(response) && isPayloadV2(event) && kindOf(event) === 'http';
+  return hasResult && !isHttpResponse(response) && request.source === 'http-api' && expectsHttp(request);
 }
 
 /** The handler's result as a response that can take headers. Nothing for bytes, a stream, or an event of another kind. */
-export function httpResponseOf(event: unknown, response: unknown): HttpResponse | undefined {
-  if (kindOf(event) === 'http' && isHttpResponse(response)) return response;
+export function httpResponseOf(request: ClientRequest, response: unknown): HttpResponse | undefined {
+  if (expectsHttp(request) && isHttpResponse(response)) return response;
   const isStream = ['pipe', 'getReader', Symbol.asyncIterator].some((name) => name in Object(response));
-  if (!isBareResult(event, response) || isStream || ArrayBuffer.isView(response)) return undefined;
+  if (!isBareResult(request, response) || isStream || ArrayBuffer.isView(response)) return undefined;
   const body = typeof response === 'string' ? response : JSON.stringify(response);
   return { statusCode: 200, headers: { 'Content-Type': 'application/json' }, body };
 }
@@ -23,16 +19,20 @@ export function httpResponseOf(event: unknown, response: unknown): HttpResponse 
 // These return copies: a handler may return one shared object, and a cookie left on it would reach other users.
 
 /** Outer middleware adds its CORS headers after our last hook, so what depends on them is worked out on reading. */
-export function withHeaders(event: unknown, response: HttpResponse, added: Record<string, string>): HttpResponse {
+export function withHeaders(
+  request: ClientRequest,
+  response: HttpResponse,
+  added: Record<string, string>,
+): HttpResponse {
   const copy = { ...response };
   computedOnReading(copy, 'headers', { ...response.headers, ...added }, (headers) => {
     const named = (pattern: RegExp): string | undefined =>
       Object.keys(headers ?? {}).find((name) => pattern.test(name));
-    const expose = named(/^access-control-expose-headers$/i) ?? 'Access-Control-Expose-Headers';
+    const expose = named(/^access-control-expose-headers$/i) ?? EXPOSE_HEADERS;
     const value = named(/^access-control-allow-origin$/i) && exposing(headers[expose], Object.keys(headers));
     if (value) headers[expose] = value;
   });
-  if (needsMultiValueHeaders(event)) {
+  if (request.source === 'alb-multi-value') {
     const own = Object.keys(response.multiValueHeaders ?? {}).filter((name) => !(name in added));
     computedOnReading(copy, 'multiValueHeaders', { ...response.multiValueHeaders }, (lists) => {
       for (const [name, value] of Object.entries(copy.headers ?? {}))
@@ -51,10 +51,10 @@ function computedOnReading<T>(target: object, name: string, initial: T, update: 
   Object.defineProperty(target, name, { enumerable: true, configurable: true, get, set: (next: T) => (value = next) });
 }
 
-export function withCookie(event: unknown, response: HttpResponse, cookie: string): HttpResponse {
-  if (isPayloadV2(event)) return { ...response, cookies: [...(response.cookies ?? []), cookie] };
+export function withCookie(request: ClientRequest, response: HttpResponse, cookie: string): HttpResponse {
+  if (request.source === 'http-api') return { ...response, cookies: [...(response.cookies ?? []), cookie] };
   const { headers = {}, multiValueHeaders = {} } = response;
-  if (isLattice(event) || (isAlb(event) && !needsMultiValueHeaders(event))) {
+  if (takesOneCookie(request)) {
     // One value for each key, but keys are case-sensitive, so another spelling keeps the handler's cookie.
     const name = ['Set-Cookie', 'set-cookie', 'SET-COOKIE'].find((spelling) => !headers?.[spelling]) ?? 'Set-cookie';
     return { ...response, headers: { ...headers, [name]: cookie } };

@@ -1,6 +1,9 @@
 import { AdminInitiateAuthCommand, CognitoIdentityProviderClient } from '@aws-sdk/client-cognito-identity-provider';
+import { memoryAdapter } from 'better-auth/adapters/memory';
 import { describe, expect, test } from 'vitest';
+import { authWithLimits } from '../../docs/examples/better-auth.js';
 import { cognitoLogin } from '../../docs/examples/cognito-login.js';
+import { passportSite } from '../../docs/examples/express-passport.js';
 import { site } from '../../docs/examples/form-in-a-router.js';
 import { forwardedFor } from '../../docs/examples/forwarded-header.js';
 import { honoHandler } from '../../docs/examples/hono.js';
@@ -12,7 +15,7 @@ import { accountRoutes } from '../../docs/examples/unlock-by-mail.js';
 import { parseAddress } from '../../src/identity/address.js';
 import { lambdaContext, received, restEvent } from '../support/events.js';
 import { mockService } from '../support/mocks.js';
-import { addressNumber, attempt, createWorld, inTurn } from '../support/world.js';
+import { ALICE, addressNumber, attempt, createWorld, inTurn } from '../support/world.js';
 
 describe('a one-time code', () => {
   test('locks after 3 wrong guesses, a resend and 2 more', async () => {
@@ -93,6 +96,59 @@ test("a form's lock is a redirect, and the router's other pages are not guarded"
   expect(await inTurn(6, () => submit('right'))).toEqual(Array(6).fill('/account'));
   expect((await inTurn(6, () => submit('wrong'))).slice(4)).toEqual(['/login?wrong', '/login?wait=300']);
   expect((await call({ path: '/about' })).status).toBe(200);
+  const respelled = await call({ path: '/LOGIN/', body: 'username=alice&password=right' });
+  expect(respelled.headers.get('Location')).toBe('/login?wait=300');
+});
+
+test('Express with passport-local tells the two redirects apart', async () => {
+  const call = caller(passportSite(createWorld().options(), isRight));
+  const headers = { 'Content-Type': 'application/x-www-form-urlencoded' };
+  const submit = async (password) =>
+    (await call({ headers, body: `username=alice&password=${password}` })).headers.get('Location');
+  expect(await inTurn(6, () => submit('right'))).toEqual(Array(6).fill('/account'));
+  expect((await inTurn(6, () => submit('wrong'))).slice(4)).toEqual(['/login?wrong', '/login?wait=300']);
+});
+
+describe('Better Auth', () => {
+  const headers = { 'Content-Type': 'application/json', 'x-client-address': ALICE.ip };
+
+  async function start() {
+    const world = createWorld();
+    const auth = authWithLimits(world.options(), {
+      database: memoryAdapter({ user: [], session: [], account: [], verification: [] }),
+      secret: 'k3J9x-Qw7Lm2Zp5Vt8Rb1Ny4Hc6Fd0Gs',
+      baseURL: 'http://localhost',
+      logger: { disabled: true },
+      telemetry: { enabled: false },
+    });
+    await auth.api.signUpEmail({ body: { name: 'Alice', email: ALICE.resource, password: 'right-password' } });
+    const bodyWith = (password) => ({ email: ALICE.resource, password });
+    const init = (password) => ({ method: 'POST', headers, body: JSON.stringify(bodyWith(password)) });
+    return {
+      world,
+      overHttp: (password) => auth.handler(new Request('http://localhost/api/auth/sign-in/email', init(password))),
+      fromCode: (password) =>
+        auth.api.signInEmail({ body: bodyWith(password), headers }).then(
+          () => ({ status: 200 }),
+          (error) => ({ status: error.statusCode }),
+        ),
+    };
+  }
+
+  test('has one lockout for both ways to sign in', async () => {
+    const { world, overHttp, fromCode } = await start();
+    expect(statusesOf(await inTurn(6, () => fromCode('right-password')))).toEqual(Array(6).fill(200));
+    const wrong = await inTurn(5, (index) => (index % 2 ? overHttp : fromCode)(`wrong-password-${index}`));
+    const [locked, lockedToo] = [await overHttp('right-password'), await fromCode('right-password')];
+    expect(statusesOf([...wrong, locked, lockedToo])).toEqual([401, 401, 401, 401, 401, 429, 429]);
+    expect([locked.headers.get('Retry-After'), world.eventsOf('unknown-address')]).toEqual(['300', []]);
+  });
+
+  test('keeps its own rate limits in the table', async () => {
+    const { world, overHttp } = await start();
+    expect(statusesOf(await inTurn(4, () => overHttp('right-password')))).toEqual([200, 200, 200, 429]);
+    expect(world.eventsOf('refused')).toMatchObject([{ reason: 'rate' }]);
+  });
 });
 
 test("behind Powertools' parser, each client has its own count, and a bad body is no failure", async () => {

@@ -1,5 +1,6 @@
 // What only the fetch front end has. The shared cases are in test/http.
-import { expect, test } from 'vitest';
+import { Hono } from 'hono';
+import { expect, test, vi } from 'vitest';
 import { byStatus, lockoutGuard, rateLimitGuard } from '../../src/fetch/index.js';
 import { createWorld, inParallel, inTurn } from '../support/world.js';
 
@@ -46,4 +47,32 @@ test('a body that was read before the guard is reported with the remedy', async 
   await request.text();
   await lockoutGuard(world.lockout(), { resource, outcome: () => 'failure' })(request, () => new Response(), FROM);
   expect(world.eventsOf('callback-failed')[0].message).toMatch(/put the guard before whatever reads the body/);
+});
+
+test('a guard that reads no body copies none', async () => {
+  const request = post();
+  const clone = vi.spyOn(request, 'clone');
+  const guard = rateLimitGuard(createWorld().limiter(), { key: ({ headers }) => headers.get('X-Tenant') });
+  const response = await guard(request, async () => new Response(await request.text()), FROM);
+  expect([await response.text(), clone.mock.calls]).toEqual(['{"username":"alice"}', []]);
+});
+
+test('inside Hono, the guards lock and list their limits', async () => {
+  const world = createWorld();
+  const guards = [
+    rateLimitGuard(world.limiter()),
+    lockoutGuard(world.lockout(), { resource, outcome: byStatus({ success: [200] }) }),
+  ];
+  const app = new Hono();
+  for (const guard of guards) {
+    app.use(async (c, next) => {
+      c.res = await guard(c.req.raw, () => next().then(() => c.res), FROM);
+    });
+  }
+  app.post('/login', async (c) => c.json(await c.req.json(), 401));
+  const replies = await inTurn(6, () => app.request(post()));
+  expect(replies.slice(4).map(({ status, headers }) => [status, headers.has('RateLimit')])).toEqual([
+    [401, true],
+    [429, true],
+  ]);
 });

@@ -1,11 +1,12 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { addressReader } from '../../src/http/client-address.js';
+import { readEvent } from '../../src/http/sources/event.js';
 import { parseAddress } from '../../src/identity/address.js';
 import { albEvent, authorizerEvent, functionUrlEvent, httpApiEvent, restEvent } from '../support/events.js';
 
 const PROXY = '10.0.0.1';
-const clientIn = (event, source) => parseAddress(addressReader(source)(event))?.text;
+const clientIn = (event, source) => parseAddress(addressReader(source)(readEvent(event)))?.text;
 const forwarded = (value, ip = PROXY) => ({ ip, headers: { 'x-forwarded-for': value } });
 const multiValueAlbEvent = (options) => albEvent({ ...options, multiValue: true });
 const headerText = fc.array(fc.oneof(fc.ipV4(), fc.ipV6(), fc.string())).map((entries) => entries.join(','));

@@ -1,52 +1,13 @@
-// One table of cases for both front ends, so that they cannot drift.
-import middy from '@middy/core';
-import httpCors from '@middy/http-cors';
-import { Hono } from 'hono';
-import { handle } from 'hono/aws-lambda';
-import { cors } from 'hono/cors';
+// One table of cases for all the front ends, so that they cannot drift.
 import { parseList } from 'structured-headers';
 import { describe, expect, test, vi } from 'vitest';
-import * as forFetch from '../../src/fetch/index.js';
 import { recommendedRules } from '../../src/index.js';
-import * as forMiddy from '../../src/middy/index.js';
-import { albEvent, httpApiEvent, lambdaContext, latticeEvent, received, restEvent } from '../support/events.js';
+import { albEvent, httpApiEvent, latticeEvent, restEvent } from '../support/events.js';
+import { FRONT_ENDS, ORIGIN } from '../support/front-ends.js';
 import { createWorld, inParallel, inTurn } from '../support/world.js';
 
-const ORIGIN = 'https://app.example.com';
 const WRONG = { username: 'alice', password: 'hunter2' };
 const RIGHT = { username: 'alice', password: 'right' };
-
-/** In each, `serve(guards, reply)` gives a Lambda handler. `reply` turns the request's JSON into a status. */
-const FRONT_ENDS = {
-  middy: {
-    ...forMiddy,
-    json: async (event) => JSON.parse(event.body),
-    method: (event) => event.httpMethod,
-    reply: (statusCode, headers) => ({ statusCode, headers, body: 'mine' }),
-    serve: (guards, reply, withCors) =>
-      middy(async (event) => ({ statusCode: await reply(JSON.parse(event.body ?? '{}'), event), body: '' })).use([
-        // http-cors takes a VPC Lattice event for an HTTP API's, and fails on it.
-        ...(withCors ? [httpCors({ origin: ORIGIN })] : []),
-        ...guards,
-      ]),
-  },
-  'fetch, in Hono': {
-    ...forFetch,
-    json: (request) => request.json(),
-    method: (request) => request.method,
-    reply: (status, headers) => new Response('mine', { status, headers }),
-    serve(guards, reply) {
-      const app = new Hono().use(cors({ origin: ORIGIN }));
-      for (const guard of guards) {
-        app.use(async (c, next) => {
-          c.res = await guard(c.req.raw, () => next().then(() => c.res), { event: c.env.event });
-        });
-      }
-      app.all('*', async (c) => c.text('', await reply(JSON.parse((await c.req.text()) || '{}'), c.req.raw)));
-      return handle(app);
-    },
-  },
-};
 
 describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
   const { lockoutGuard, rateLimitGuard, byStatus } = front;
@@ -54,7 +15,7 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
   const byPassword = ({ password }) => (password === 'right' ? 200 : 401);
 
   function client(guards, reply = byPassword) {
-    const send = async (event) => received(await front.serve(guards, reply, !event.method)(event, lambdaContext()));
+    const send = front.serve(guards, reply);
     const post = (body, more) => send(restEvent({ body, ...more }));
     return { send, post, statuses: (count, ...args) => inTurn(count, async () => (await post(...args)).status) };
   }
@@ -83,15 +44,18 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
       expect([counters.find(({ rule }) => rule === 'account').failures, troubleIn(world)]).toEqual([failures, []]);
     });
 
-    test.each([restEvent, httpApiEvent, albEvent, latticeEvent])('locks one client of %o', async (toEvent) => {
-      const { world, send } = login();
-      const replies = await inTurn(6, () => send(toEvent({ body: WRONG })));
-      expect(replies.map(({ status }) => status)).toEqual(LOCKS);
-      expect([replies[5].headers.get('Retry-After'), replies[5].body.reason]).toEqual(['300', 'locked']);
-      expect((await send(toEvent({ body: RIGHT, ip: '192.0.2.1' }))).status).toBe(200);
-      expect(world.events.filter(({ level }) => level === 'error')).toEqual([]);
-      expect(troubleIn(world)).toEqual([]);
-    });
+    test.each([restEvent, httpApiEvent, albEvent, ...(front.takesLattice ? [latticeEvent] : [])])(
+      'locks one client of %o',
+      async (toEvent) => {
+        const { world, send } = login();
+        const replies = await inTurn(6, () => send(toEvent({ body: WRONG })));
+        expect(replies.map(({ status }) => status)).toEqual(LOCKS);
+        expect([replies[5].headers.get('Retry-After'), replies[5].body.reason]).toEqual(['300', 'locked']);
+        expect((await send(toEvent({ body: RIGHT, ip: '192.0.2.1' }))).status).toBe(200);
+        expect(world.events.filter(({ level }) => level === 'error')).toEqual([]);
+        expect(troubleIn(world)).toEqual([]);
+      },
+    );
 
     test('awaits every callback', async () => {
       const verifier = async (answer) => answer === 'good';
@@ -213,12 +177,60 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
     });
 
     test('a token from trust() becomes the cookie', async () => {
-      const { guard, lockout, post, statuses } = login({}, { trustDevices: true });
+      const { guard, lockout, post, statuses } = login({ route: 'POST /login' }, { trustDevices: true }, reply);
+      let cookie;
+      async function reply(body, input) {
+        if (!body.password) [cookie] = guard.deviceCookie(input, await lockout.trust({ resource: 'alice' })).split(';');
+        return byPassword(body);
+      }
       await statuses(5, WRONG);
-      const [cookie] = guard
-        .deviceCookie(new Request('http://a'), await lockout.trust({ resource: 'alice' }))
-        .split(';');
+      await post({}, { path: '/link' });
       expect((await post(RIGHT, { headers: { cookie } })).status).toBe(200);
+    });
+
+    test("the device cookie goes with the app's own", async () => {
+      const { post } = login({}, { trustDevices: true }, () => ({ status: 200, cookie: 'session=1' }));
+      const cookies = (await post(RIGHT)).headers.getSetCookie().map((cookie) => cookie.split('=')[0]);
+      expect(cookies.sort()).toEqual(['__Host-login-device', 'session']);
+    });
+
+    test("an ALB that takes one cookie gets the app's, and a warning names the remedy", async () => {
+      const { world, send } = login({}, { trustDevices: true }, () => ({ status: 200, cookie: 'session=1' }));
+      expect((await send(albEvent({ body: RIGHT }))).headers.getSetCookie()).toContain('session=1');
+      expect(troubleIn(world)).toMatchObject([{ code: 'ONE_COOKIE', message: expect.stringContaining('multi-value') }]);
+    });
+
+    test.each([
+      ['a 401, which the app turns into its redirect', { statusCode: 401 }, { success: [302] }],
+      ['an error with no status', {}, { success: [200], ignored: [302, 500] }],
+    ])('a handler that throws %s has failed', async (_, fields, statuses) => {
+      const throwing = () => Promise.reject(Object.assign(new Error('no'), fields));
+      const { post } = login({ outcome: byStatus(statuses) }, { trustDevices: true }, throwing);
+      const replies = await inTurn(6, () => post(WRONG));
+      expect(replies.map(({ status }) => status)).toEqual([302, 302, 302, 302, 302, 429]);
+      expect(replies.flatMap(({ headers }) => headers.getSetCookie())).toEqual([]);
+    });
+
+    test('route guards every spelling of its path, and no other', async () => {
+      const { post } = login({ route: ['POST /login', 'POST /token'] });
+      const paths = ['/login', '/login/', '/LOGIN', '/%6Cogin', '/token', '/login', '/about'];
+      const replies = await inTurn(7, (index) => post(WRONG, { path: paths[index], resource: '/{proxy+}' }));
+      expect(replies.map(({ status }) => status)).toEqual([...LOCKS, 401]);
+      expect((await post(WRONG, { method: 'PUT' })).status).toBe(401);
+    });
+
+    test.each([['/login'], ['POST /log*'], [[]], [7]])('refuses the route %j', (route) => {
+      expect(() => login({ route })).toThrow(/^INVALID_OPTIONS: route is .*'POST \/login'/);
+    });
+
+    test.each([
+      ['username=junk&username=ann', 400],
+      ['username=+Ann&%75sername=junk', 400],
+      ['username=ann&scope=read&scope=write', 401],
+    ])('answers the form %s with %i', async (form, status) => {
+      const headers = { 'Content-Type': 'application/x-www-form-urlencoded' };
+      const { post } = login({ resource: (input) => front.field(input, 'username') }, {}, () => 401);
+      expect((await post(form, { headers })).status).toBe(status);
     });
   });
 
@@ -250,16 +262,15 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
       [get('/users/1'), ['user']],
       [get('/users/1', { method: 'HEAD' }), ['user']],
       [get('/users/me', { method: 'HEAD' }), ['head']],
-      [{ ...get('/v1/exports', { method: 'POST' }), pathParameters: { proxy: 'exports' } }, ['exports']],
       [get('/files/a%2Fb'), ['file']],
       [get('/files/a%2fraw'), ['file', 'raw']],
       [get('/CAF%C3%A9/'), ['cafe']],
       [get('/api/a/b'), ['api']],
-      [get('/api'), ['rest']],
+      [get('/api'), ['api']],
       [get('/health'), []],
       [get('/admin/..%2Fhealth'), ['rest']],
       [get('/%E0%A4%A'), ['rest']],
-      [latticeEvent({ method: 'GET', path: '/users/1' }), ['user']],
+      ...(front.takesLattice ? [[latticeEvent({ method: 'GET', path: '/users/1' }), ['user']]] : []),
     ])('sends case %# to its limits', async (event, expected) => {
       const { world, send } = routed(ROUTES);
       expect([limitsIn(await send(event)), troubleIn(world)]).toEqual([expected, []]);
@@ -297,21 +308,58 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
       expect(await statuses(3, {})).toEqual([200, 200, 429]);
     });
 
-    test('a base path leads to no looser route, and a catch-all is not charged as well', async () => {
-      const event = { ...get('/v1/exports'), pathParameters: { proxy: 'exports' } };
-      expect(limitsIn(await routed({ 'GET /{org}/{doc}': 'doc', 'GET /exports': 'exports' }).send(event))).toEqual([
-        'doc',
-        'exports',
-      ]);
-      expect(limitsIn(await routed({ 'GET /exports': 'exports', 'ANY /*': 'all' }).send(event))).toEqual(['exports']);
+    test('a route of its own wins over a star that would take its bare path', async () => {
+      const { send } = routed({ 'GET /search/*': 'deep', 'GET /search': 'own' });
+      expect(limitsIn(await send(get('/search')))).toEqual(['own']);
     });
+
+    test('a path with two readings costs the dearer one', async () => {
+      const limiter = createWorld().limiter({ limit: 1000 });
+      const routes = { 'GET /ping': { limiter, cost: () => 1 }, 'GET /export/*': { limiter, cost: () => 100 } };
+      const { send } = client([rateLimitGuard({ routes, default: [] })], ok);
+      expect((await send(get('/export/..%2Fping'))).headers.get('RateLimit')).toContain('a=900');
+    });
+
+    test('callers can be addresses and ranges', async () => {
+      const world = createWorld();
+      const [one, net, rest] = ['one', 'net', 'rest'].map((name) => world.limiter({ name }));
+      const { post } = client(
+        [rateLimitGuard({ callers: { '192.0.2.0/24': net, '192.0.2.1': one }, default: rest })],
+        ok,
+      );
+      const replies = await inTurn(3, (index) => post({}, { ip: ['192.0.2.1', '192.0.2.2', '192.0.3.1'][index] }));
+      expect(replies.flatMap(limitsIn)).toEqual(['one', 'net', 'rest']);
+    });
+
+    test.each([
+      ['key', 200],
+      ['cost', 400],
+    ])('broken JSON in %s counts by address', async (name, status) => {
+      const world = createWorld();
+      const guard = rateLimitGuard(world.limiter({ limit: 2 }), { [name]: username });
+      expect([await client([guard], ok).statuses(3, '{"user'), troubleIn(world)]).toEqual([[status, status, 429], []]);
+    });
+
+    test.skipIf(front.lacksEvent)(
+      'a base path leads to no looser route, and a catch-all is not charged as well',
+      async () => {
+        const event = { ...get('/v1/exports'), pathParameters: { proxy: 'exports' } };
+        expect(limitsIn(await routed({ 'GET /exports': 'exports' }).send(event))).toEqual(['exports']);
+        expect(limitsIn(await routed({ 'GET /{org}/{doc}': 'doc', 'GET /exports': 'exports' }).send(event))).toEqual([
+          'doc',
+          'exports',
+        ]);
+        expect(limitsIn(await routed({ 'GET /exports': 'exports', 'ANY /*': 'all' }).send(event))).toEqual(['exports']);
+      },
+    );
 
     test('scripts of an allowed origin can read its headers', async () => {
       const { post } = client([rateLimitGuard(createWorld().limiter({ limit: 1 }))], ok);
       const replies = await inTurn(2, () => post({}, { headers: { Origin: ORIGIN } }));
+      const own = front === FRONT_ENDS.fetch ? '' : 'X-Total, ';
       expect(replies.map(({ headers }) => headers.get('Access-Control-Expose-Headers'))).toEqual([
-        'RateLimit-Policy, RateLimit',
-        'Retry-After, RateLimit-Policy, RateLimit',
+        `${own}RateLimit-Policy, RateLimit`,
+        `${own}Retry-After, RateLimit-Policy, RateLimit`,
       ]);
     });
 

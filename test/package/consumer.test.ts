@@ -16,7 +16,8 @@ const THEIR_PACKAGES = [
   ...Object.keys(manifest.peerDependencies),
   ...['@middy/http-error-handler', '@middy/http-json-body-parser', '@aws-sdk/client-cognito-identity-provider'],
   ...['@types/node', '@types/aws-lambda', 'esbuild', '.bin'],
-  ...['hono', 'zod', 'vitest', '@aws-lambda-powertools/parser'],
+  ...['serverless-http', 'passport', 'passport-local', '@types/passport', '@types/passport-local', 'better-auth'],
+  ...['zod', 'vitest', '@aws-lambda-powertools/parser'],
 ];
 
 // From a copy with no scripts, because `prepare` would rebuild dist under the other tests.
@@ -52,7 +53,7 @@ test.each([
 
 test('with no peer installed, the runtime entry points and the CLI load', async () => {
   const cwd = await createProject('bare', []);
-  const imports = ['', '/dynamodb', '/middy', '/fetch', '/secrets-manager', '/testing'].map(
+  const imports = ['', '/dynamodb', '/middy', '/fetch', '/hono', '/express', '/secrets-manager', '/testing'].map(
     (path) => `import 'lambda-limiter${path}';`,
   );
   expect(await run('node', ['--input-type=module', '-e', imports.join('')], { cwd })).toMatchObject({ code: 0 });
@@ -88,19 +89,19 @@ test('a CommonJS consumer bundles with esbuild and locks, and the core brings no
   expect(Object.keys(metafile.inputs).join()).not.toMatch(/aws|middy/);
 });
 
-test.each([
-  ['middy', 'fetch'],
-  ['fetch', 'middy'],
-])(
-  "a bundle of the %s guards holds nothing of the %s ones, and a lockout's nothing of the rate limiter",
-  async (used, other) => {
+const FRONT_ENDS = ['middy', 'fetch', 'hono', 'express'];
+
+test.each(FRONT_ENDS)(
+  "a bundle of the %s guards holds nothing of the others, and a lockout's nothing of the rate limiter",
+  async (used) => {
+    const other = FRONT_ENDS.filter((name) => name !== used).join('|');
     const cwd = await createProject(`only-${used}`, []);
     const contents = `export { createLockout } from 'lambda-limiter'; export { lockoutGuard } from 'lambda-limiter/${used}';`;
     const options = { bundle: true, platform: 'node', format: 'esm', metafile: true, write: false };
     const { metafile } = await build({ ...options, stdin: { contents, resolveDir: cwd } });
     const bundled = Object.keys(Object.values(metafile.outputs)[0].inputs).join();
     expect(bundled).toContain(`src/${used}/`);
-    expect(bundled).not.toMatch(new RegExp(`src/(${other}|rate|policy)/`));
+    expect(bundled).not.toMatch(new RegExp(`src/(${other}|rate|policy)/|node_modules/(hono|express|@middy)`));
   },
 );
 

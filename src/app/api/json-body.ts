@@ -1,8 +1,8 @@
 import type { APIGatewayProxyEvent } from 'aws-lambda';
 import * as v from 'valibot';
 import { detailOf } from '../../base/errors.js';
-import { headerValues } from '../../http/event.js';
 import { problem } from '../../http/problem.js';
+import { headersIn } from '../../http/sources/event.js';
 import { isLongerThan, MAX_RESOURCE_LENGTH, normalizeResource } from '../../identity/resource.js';
 import { Rejection } from '../../middy/rejection.js';
 
@@ -39,7 +39,7 @@ export function parseBody<Entries extends v.ObjectEntries>(
   const bytes = Buffer.from(event.body ?? '', event.isBase64Encoded ? 'base64' : 'utf8');
   if (bytes.length > MAX_BODY_BYTES) throw refuse('The body is too large; send at most 16 kB.');
   // Any other type can be posted by a foreign page, which could then lock its visitors out from their own address.
-  if (!/^application\/json\s*(;|$)/i.test(headerValues(event, 'content-type')[0] ?? '')) {
+  if (!/^application\/json\s*(;|$)/i.test(headersIn(event).get('content-type')?.[0] ?? '')) {
     throw refuse('Send the header Content-Type: application/json.');
   }
   const remedy = `Send a JSON object with ${shape}.`;

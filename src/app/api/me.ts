@@ -1,7 +1,7 @@
 import type { APIGatewayProxyEvent } from 'aws-lambda';
-import { headerValues } from '../../http/event.js';
 import { problem } from '../../http/problem.js';
 import type { HttpResponse } from '../../http/response.js';
+import { headersIn } from '../../http/sources/event.js';
 import { type Accounts, findAccount } from './accounts.js';
 import { type ApiHandler, apiHandler, json, limitGuard } from './http.js';
 import { routeTable } from './routes.js';
@@ -35,5 +35,5 @@ export function meHandler(runtime: Runtime, accounts: Pick<Accounts, 'find'>): A
 }
 
 function bearerToken(event: APIGatewayProxyEvent): string | undefined {
-  return /^Bearer +(\S+)$/i.exec(headerValues(event, 'authorization')[0] ?? '')?.[1];
+  return /^Bearer +(\S+)$/i.exec(headersIn(event).get('authorization')?.[0] ?? '')?.[1];
 }

@@ -1,8 +1,8 @@
 import type { APIGatewayProxyEvent } from 'aws-lambda';
 import { toWaitSeconds } from '../../base/duration.js';
 import { printable } from '../../base/text.js';
-import { at } from '../../http/event.js';
 import type { HttpResponse } from '../../http/response.js';
+import { at } from '../../http/sources/probe.js';
 import { createLockout, createRateLimiter } from '../../index.js';
 import { internalsOf } from '../../limiter/internals.js';
 import type { RateInternals } from '../../rate/rate-limiter.js';

@@ -2,6 +2,7 @@ import type { APIGatewayProxyEvent } from 'aws-lambda';
 import { deviceCookie, devicesIn, redeem } from '../../http/device-cookie.js';
 import { problem } from '../../http/problem.js';
 import type { HttpResponse } from '../../http/response.js';
+import { headersIn } from '../../http/sources/event.js';
 import { createLockout } from '../../index.js';
 import { withSpareDevice } from '../../lockout/devices.js';
 import { type Accounts, findAccount } from './accounts.js';
@@ -20,7 +21,7 @@ export function unlockHandler(runtime: Runtime, accounts: Pick<Accounts, 'find'>
     const link = await openLink(await runtime.secret(), body.token, runtime.now());
     if (!link) return problem(400, 'This link is not valid, or has expired; ask for a new one.', { reason: 'invalid' });
     const { username, device } = link;
-    const held = devicesIn(LOCKOUT_NAME, event);
+    const held = devicesIn(LOCKOUT_NAME, headersIn(event));
     // A link of format version 2 names no account, so it cannot be checked. It goes behind the browser's own tokens.
     if (username === undefined) return withCookie(json({}), deviceCookie(LOCKOUT_NAME, withSpareDevice(held, device)));
 

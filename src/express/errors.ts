@@ -1,0 +1,46 @@
+// Express shows an error only to the error handlers after it, and their reply may look like a success. To see it
+// from the front, the router's layers are wrapped, once. A request that no guard watches passes through unchanged.
+import type { Request } from 'express';
+
+const ERRORS: unique symbol = Symbol.for('lambda-limiter.errors');
+const IS_WRAPPED: unique symbol = Symbol.for('lambda-limiter.is-wrapped');
+
+type Watched = Request & { [ERRORS]?: unknown[] };
+type Next = (error?: unknown) => void;
+
+/** Returns a function that gives the first error that was thrown or passed to `next` from now on. */
+export function watchErrors(req: Watched): () => unknown {
+  // Express 4 has `_router`, and throws if asked for `router`.
+  const router = Reflect.get(req.app, '_router') ?? req.app.router;
+  wrapLayers(Object.getPrototypeOf(router.stack[0]));
+  const errors = req[ERRORS] ?? [];
+  req[ERRORS] = errors;
+  const earlier = errors.length;
+  return () => errors[earlier];
+}
+
+function wrapLayers(layer: Record<PropertyKey, unknown>): void {
+  if (layer[IS_WRAPPED]) return;
+  layer[IS_WRAPPED] = true;
+  const [onRequest, onError] =
+    'handleRequest' in layer ? ['handleRequest', 'handleError'] : ['handle_request', 'handle_error'];
+  const handleRequest = layer[onRequest] as (req: Watched, res: unknown, next: Next) => unknown;
+  const handleError = layer[onError] as (error: unknown, req: Watched, res: unknown, next: Next) => unknown;
+
+  layer[onRequest] = function (this: unknown, req: Watched, res: unknown, next: Next): unknown {
+    const noting: Next = (error) => {
+      note(req, error);
+      next(error);
+    };
+    return handleRequest.call(this, req, res, req[ERRORS] ? noting : next);
+  };
+  // `res.render` and its like pass their errors to the router directly.
+  layer[onError] = function (this: unknown, error: unknown, req: Watched, res: unknown, next: Next): unknown {
+    note(req, error);
+    return handleError.call(this, error, req, res, next);
+  };
+}
+
+function note(req: Watched, error: unknown): void {
+  if (error && error !== 'route' && error !== 'router') req[ERRORS]?.push(error);
+}

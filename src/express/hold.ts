@@ -1,0 +1,57 @@
+import type { OutgoingHttpHeader, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+
+const SENDING = ['writeHead', 'flushHeaders', 'write', 'end'] as const;
+
+type Sending = (typeof SENDING)[number];
+
+/** `'start'` is the first call that would send anything, and `'end'` is `res.end`. */
+export type Moment = 'start' | 'end';
+
+/**
+ * Keeps the reply from leaving, from that moment until `beforeSending` is done. Express has no hook for that, and
+ * Lambda freezes the instance as soon as the reply is out.
+ */
+export function holdReply(res: ServerResponse, moment: Moment, beforeSending: () => Promise<void>): void {
+  let state: 'waiting' | 'holding' | 'released' = 'waiting';
+  const held: { readonly name: Sending; readonly send: () => unknown }[] = [];
+
+  async function holdAndRelease(): Promise<void> {
+    state = 'holding';
+    const { statusCode } = res;
+    // The app believes that it has replied, and must not be led to reply again.
+    Object.defineProperty(res, 'headersSent', { value: true, configurable: true });
+    await beforeSending().finally(() => Reflect.deleteProperty(res, 'headersSent'));
+    state = 'released';
+    res.statusCode = statusCode;
+    for (const { send } of held) send();
+    // A held write has told its caller to wait for this.
+    if (held.some(({ name }) => name === 'write')) res.emit('drain');
+  }
+
+  for (const name of SENDING) {
+    const original = res[name];
+    Reflect.set(res, name, (...given: unknown[]): unknown => {
+      const isHeld = state === 'holding' || (state === 'waiting' && (moment === 'start' || name === 'end'));
+      if (!isHeld) return Reflect.apply(original, res, given);
+      // Node would refuse these, where they can no longer be thrown to their caller.
+      const isTooLate = held.some((call) => call.name === 'end' || name === 'writeHead');
+      if (!isTooLate) {
+        const args = name === 'writeHead' ? withoutHeaders(res, given) : given;
+        held.push({ name, send: () => Reflect.apply(original, res, args) });
+      }
+      if (state === 'waiting') holdAndRelease().catch((error: Error) => res.destroy(error));
+      return name === 'write' ? false : res;
+    });
+  }
+}
+
+/** Moves the status and headers of a `writeHead` call to the response, where the guard can read and add to them. */
+function withoutHeaders(res: ServerResponse, [status, ...rest]: unknown[]): unknown[] {
+  res.statusCode = Number(status);
+  const headers = rest.find((given) => typeof given === 'object') as OutgoingHttpHeaders | OutgoingHttpHeader[] | null;
+  const list = Array.isArray(headers) ? headers : Object.entries(headers ?? {}).flat();
+  // A list has names and values in turn, and may repeat a name.
+  for (let index = 0; index < list.length; index += 2) res.removeHeader(`${list[index]}`);
+  for (let index = 0; index < list.length; index += 2) res.appendHeader(`${list[index]}`, list[index + 1] as string);
+  return [status, ...rest.filter((given) => typeof given === 'string')];
+}

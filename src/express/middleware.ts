@@ -1,0 +1,98 @@
+// The way in and out for Express.
+import type { Request, RequestHandler, Response } from 'express';
+import { type Check, FREE_PASS, headersFor, type Incoming, type Pass, type Stop } from '../http/guard.js';
+import { type ClientRequest, takesOneCookie } from '../http/request.js';
+import { EXPOSE_HEADERS, exposing, type HttpResponse, isHttpResponse } from '../http/response.js';
+import { sharedStateOf } from '../http/shared-state.js';
+import { statusIn } from '../http/sources/probe.js';
+import { watchErrors } from './errors.js';
+import { holdReply, type Moment } from './hold.js';
+import { readExpress } from './request.js';
+
+/** `settlesAt` is `'start'` for a guard that may set a cookie, and `'end'` for one that waits for a whole stream. */
+export function toMiddleware(check: Check<Request, unknown>, settlesAt: Moment): RequestHandler {
+  async function admit(req: Request, res: Response): Promise<boolean> {
+    const incoming = await toIncoming(req);
+    const result = await check(incoming);
+    if ('problem' in result) await refuse(incoming, res, result);
+    else if (result !== FREE_PASS) watchReply(incoming, res, result, settlesAt);
+    return !('problem' in result);
+  }
+  // Express 4 does nothing with a promise.
+  return (req, res, next) => void admit(req, res).then((mayPass) => mayPass && next(), next);
+}
+
+async function toIncoming(req: Request): Promise<Incoming<Request>> {
+  return {
+    request: await readExpress(req),
+    shared: sharedStateOf(req),
+    original: req,
+    input: () => req,
+    hasReadBody: () => true,
+    body: async () => (Buffer.isBuffer(req.body) ? req.body.toString() : (req.body ?? undefined)),
+  };
+}
+
+function watchReply({ original: req, request }: Incoming<Request>, res: Response, pass: Pass, moment: Moment): void {
+  const errorSoFar = watchErrors(req);
+  // Now as well as later, for a reply that is streamed.
+  addHeaders(request, res, pass.headers());
+  holdReply(res, moment, async () => {
+    const error = errorSoFar();
+    const cookie = await pass.finish(
+      error === undefined ? { statusCode: res.statusCode, response: res } : { statusCode: statusIn(error), error },
+    );
+    if (hasSentHeaders(res)) return;
+    addHeaders(request, res, pass.headers());
+    // Where only one cookie can be sent, it must be the app's own.
+    if (cookie && !(takesOneCookie(request) && res.hasHeader('Set-Cookie'))) res.append('Set-Cookie', cookie);
+  });
+  res.once('close', () => {
+    // A handler that has yet to reply is still at work, and will end the reply. One that streams may never.
+    if (moment === 'start' || res.headersSent) pass.abandon();
+  });
+}
+
+async function refuse({ request, shared }: Incoming<Request>, res: Response, stop: Stop<unknown>): Promise<void> {
+  const { problem } = stop;
+  // `onRefused` may send its reply itself, through `req.res`.
+  let hasReplied = false;
+  holdReply(res, 'start', async () => {
+    hasReplied = true;
+    shared.stoppedWith = res.statusCode;
+    const headers = headersFor(res.statusCode, problem);
+    for (const name of ['Retry-After', 'Cache-Control']) {
+      if (res.hasHeader(name)) headers[name] = String(res.getHeader(name));
+    }
+    addHeaders(request, res, headers);
+  });
+  const own = await stop.ownReply?.();
+  if (hasReplied || own === res) return;
+  if (own instanceof globalThis.Response) await sendResponse(res, own);
+  else send(res, isHttpResponse(own) ? own : problem);
+}
+
+function send(res: Response, { statusCode, headers = {}, body }: HttpResponse): void {
+  res.statusCode = statusCode;
+  for (const [name, value] of Object.entries(headers)) res.setHeader(name, value);
+  res.end(body);
+}
+
+async function sendResponse(res: Response, response: globalThis.Response): Promise<void> {
+  res.statusCode = response.status;
+  for (const [name, value] of response.headers) res.appendHeader(name, value);
+  res.end(Buffer.from(await response.arrayBuffer()));
+}
+
+function addHeaders(request: ClientRequest, res: Response, headers: Record<string, string>): void {
+  if (hasSentHeaders(res)) return;
+  for (const [name, value] of Object.entries(headers)) res.setHeader(name, value);
+  const exposed = exposing(res.getHeader(EXPOSE_HEADERS)?.toString(), Object.keys(headers));
+  const isCrossOrigin = request.headers.has('origin') || res.hasHeader('Access-Control-Allow-Origin');
+  if (exposed && isCrossOrigin) res.setHeader(EXPOSE_HEADERS, exposed);
+}
+
+/** Asks Node, since `res.headersSent` is also true while a reply is held. */
+function hasSentHeaders(res: Response): boolean {
+  return Reflect.get(Object.getPrototypeOf(res), 'headersSent', res);
+}

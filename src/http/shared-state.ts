@@ -1,0 +1,17 @@
+import type { NamedQuota, Take } from '../rate/take-all.js';
+
+/** What the guards around one request have done so far. */
+export interface SharedState {
+  readonly charged: (Take & { readonly guard: object })[];
+  readonly quotas: Map<string, NamedQuota>;
+  /** The status with which a guard stopped the request. */
+  stoppedWith?: number;
+}
+
+export const SHARED_STATE: unique symbol = Symbol.for('lambda-limiter.shared-state');
+
+/** `scope` lives as long as the request, and is the same object for all the guards around it. */
+export function sharedStateOf(scope: object): SharedState {
+  if (!(SHARED_STATE in scope)) Reflect.set(scope, SHARED_STATE, { charged: [], quotas: new Map() });
+  return Reflect.get(scope, SHARED_STATE);
+}

@@ -1,0 +1,103 @@
+// What only the Express front end has. The shared cases are in test/http.
+import { once } from 'node:events';
+import { request } from 'node:http';
+import { Readable } from 'node:stream';
+import express5 from 'express';
+import express4 from 'express4';
+import { describe, expect, test, vi } from 'vitest';
+import { byStatus, lockoutGuard, rateLimitGuard } from '../../src/express/index.js';
+import { albEvent, httpApiEvent, restEvent } from '../support/events.js';
+import { ADAPTERS, listen, sendTo } from '../support/front-ends.js';
+import { createWorld, inTurn } from '../support/world.js';
+
+const ok = (_, res) => res.end();
+const forged = (index) => ({
+  'x-forwarded-for': `198.51.100.${index}`,
+  'x-amzn-request-context': JSON.stringify({ http: { sourceIp: `198.51.100.${index}` } }),
+});
+const statusesOf = (replies) => replies.map(({ status }) => status);
+const codesIn = (world) => world.eventsOf('misconfigured').map(({ code }) => code);
+
+describe.each([
+  [4, express4],
+  [5, express5],
+])('Express %i', (_, express) => {
+  describe.each(Object.entries(ADAPTERS))('under %s', (_, adapt) => {
+    test.each([restEvent, httpApiEvent, albEvent])('counts the true client of %o', async (toEvent) => {
+      const world = createWorld();
+      const app = express().set('trust proxy', true);
+      const send = adapt(app.use(rateLimitGuard(world.limiter({ limit: 1 })), ok));
+      const from = (ip, index) => send(toEvent({ ip, headers: forged(index) }));
+      const replies = [await from('192.0.2.1', 1), await from('192.0.2.1', 2), await from('192.0.2.2', 2)];
+      expect([statusesOf(replies), codesIn(world)]).toEqual([[200, 429, 200], []]);
+    });
+  });
+
+  test.each([
+    [false, [200, 429], ['SHARED_ADDRESS']],
+    [1, [200, 200], []],
+    ['loopback', [200, 200], []],
+    [true, [200, 429], ['FORGEABLE_ADDRESS']],
+    [() => true, [200, 429], ['FORGEABLE_ADDRESS']],
+  ])("a plain server with 'trust proxy' set to %o", async (trust, statuses, codes) => {
+    const world = createWorld();
+    const app = express().set('trust proxy', trust);
+    const port = await listen(app.use(rateLimitGuard(world.limiter({ limit: 1 })), ok));
+    const replies = await inTurn(2, (index) => sendTo(port, { headers: forged(index) }));
+    expect([statusesOf(replies), codesIn(world)]).toEqual([statuses, codes]);
+  });
+
+  async function login(handler, options) {
+    const lockout = createWorld().lockout({ trustDevices: true });
+    const guard = lockoutGuard(lockout, { resource: () => 'alice', outcome: byStatus({ success: [200] }), ...options });
+    const port = await listen(express().set('env', 'test').post('/', guard, handler));
+    const failures = async () => (await lockout.inspect({ resource: 'alice' })).counters[0]?.failures ?? 0;
+    return { port, failures, lockout };
+  }
+
+  test.each([
+    ['writeHead', (res) => res.writeHead(200, { 'Set-Cookie': ['a=1', 'b=2'] }).end('xy')],
+    ['a list of headers', (res) => res.writeHead(200, 'Fine', ['Set-Cookie', 'a=1', 'Set-Cookie', 'b=2']).end('xy')],
+    ['a stream', (res) => Readable.from(['x', 'y']).pipe(res.cookie('a', 1).cookie('b', 2))],
+    ['two replies', (res) => res.cookie('a', 1).cookie('b', 2).end('xy').status(500).end('z')],
+  ])('a reply by %s is settled first, and has every cookie', async (_, send) => {
+    const { port, failures } = await login((_, res) => send(res));
+    const { status, body, headers } = await sendTo(port, {});
+    const names = headers.getSetCookie().map((cookie) => cookie.split('=')[0]);
+    expect([status, body, names, await failures()]).toEqual([200, 'xy', ['a', 'b', '__Host-login-device'], 0]);
+  });
+
+  test('an error is a failure where there is no error handler too', async () => {
+    const outcome = byStatus({ success: [200], ignored: [500] });
+    const { port, failures } = await login((_req, _res, next) => next(new Error('wrong')), { outcome });
+    expect([(await sendTo(port, {})).status, await failures()]).toEqual([500, 1]);
+  });
+
+  test('a client that hangs up has still guessed', async () => {
+    const onLocked = vi.fn();
+    let client;
+    const { port } = await login(() => client.destroy(), { onLocked, outcome: () => 'ignored' });
+    await inTurn(5, () => {
+      client = request({ host: '127.0.0.1', port, method: 'POST' }).end();
+      return once(client, 'error');
+    });
+    await vi.waitFor(() => expect(onLocked).toHaveBeenCalledOnce());
+  });
+
+  test.each([
+    ['through req.res', (_, req) => void req.res.status(429).send('mine')],
+    ['as a Response', () => new Response('mine', { status: 429 })],
+  ])('onRefused can answer %s, and gets Retry-After', async (_, onRefused) => {
+    const { port } = await login((_, res) => res.sendStatus(401), { onRefused });
+    const { body, headers } = (await inTurn(6, () => sendTo(port, {}))).at(-1);
+    expect([body, headers.get('Retry-After')]).toEqual(['mine', '300']);
+  });
+
+  test("a route is found from the app's root, and from the router that holds the guard", async () => {
+    const world = createWorld();
+    const routes = { 'POST /api/a': world.limiter({ name: 'a' }), 'POST /b': world.limiter({ name: 'b' }) };
+    const port = await listen(express().use('/api', rateLimitGuard({ routes, default: [] }), ok));
+    const replies = await inTurn(3, (index) => sendTo(port, { path: ['/api/a', '/api/b', 'http://x/api/a'][index] }));
+    expect(replies.map(({ headers }) => headers.get('RateLimit')[1])).toEqual(['a', 'b', 'a']);
+  });
+});

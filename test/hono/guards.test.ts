@@ -1,0 +1,63 @@
+// What only the Hono front end has. The shared cases are in test/http.
+import { Hono } from 'hono';
+import { bodyLimit } from 'hono/body-limit';
+import { setCookie } from 'hono/cookie';
+import { expect, test } from 'vitest';
+import { byStatus, lockoutGuard, rateLimitGuard } from '../../src/hono/index.js';
+import { ALICE, createWorld, inTurn } from '../support/world.js';
+
+const address = () => ALICE.ip;
+const outcome = byStatus({ success: [200] });
+const resource = async (c) => (await c.req.json()).username;
+const post = (app, body = '{"username":"alice"}') => app.request('/', { method: 'POST', body });
+
+test('bodyLimit after the guards gets the body, and changes nothing for them', async () => {
+  const world = createWorld();
+  const limiter = world.limiter();
+  const guard = lockoutGuard(world.lockout(), { resource, outcome, address });
+  const limit = () => rateLimitGuard(limiter, { address });
+  const app = new Hono().post('/', limit(), guard, bodyLimit({ maxSize: 50 }), limit(), async (c) =>
+    c.json({ ...(await c.req.json()), ...(await guard.settle(c, 'failure')) }, 401),
+  );
+  expect(await (await post(app)).json()).toEqual({ username: 'alice', attemptsRemaining: 4 });
+  expect((await limiter.peek({ ip: ALICE.ip })).remaining).toBe(99);
+  expect((await post(app, JSON.stringify({ username: 'a'.repeat(60) }))).status).toBe(413);
+});
+
+test('the body can be read before the guard, and raw after it', async () => {
+  const guard = lockoutGuard(createWorld().lockout(), { resource, outcome, address });
+  const before = new Hono().post(
+    '/',
+    (c, next) => c.req.json().then(next),
+    guard,
+    (c) => c.text('in'),
+  );
+  const after = new Hono().post('/', guard, async (c) => c.text(await c.req.raw.text()));
+  expect([await (await post(before)).text(), await (await post(after)).text()]).toEqual(['in', '{"username":"alice"}']);
+});
+
+test("a refusal keeps outer middleware's headers and cookies", async () => {
+  const app = new Hono().use((c, next) => {
+    c.header('X-Own', '1');
+    setCookie(c, 'seen', '1');
+    return next();
+  });
+  app.use(rateLimitGuard(createWorld().limiter({ limit: 1 }), { address })).post('/', (c) => c.text(''));
+  const [, { status, headers }] = await inTurn(2, () => post(app));
+  expect([status, headers.get('X-Own'), headers.getSetCookie()]).toEqual([429, '1', ['seen=1; Path=/']]);
+  expect(headers.get('Content-Type')).toBe('application/problem+json');
+});
+
+test('a handler that gives no response has not succeeded', async () => {
+  const guard = lockoutGuard(createWorld().lockout(), { resource, outcome, address });
+  const app = new Hono().onError((_, c) => c.text('', 500)).post('/', guard, () => {});
+  expect((await inTurn(6, () => post(app))).map(({ status }) => status).slice(4)).toEqual([500, 429]);
+});
+
+test('a multipart form that repeats the name is refused', async () => {
+  const first = async (c) => (await c.req.formData()).get('username');
+  const guard = lockoutGuard(createWorld().lockout(), { resource: first, outcome, address });
+  const form = new FormData();
+  for (const name of ['junk', 'ann']) form.append('username', name);
+  expect((await post(new Hono().post('/', guard), form)).status).toBe(400);
+});
