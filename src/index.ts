@@ -25,14 +25,15 @@ export { recommendedRules } from './lockout/recommended.js';
 export type { RuleOptions } from './lockout/rules.js';
 export type { Outcome, Settlement } from './lockout/settlement.js';
 export { type LivePolicy, livePolicy } from './policy/live.js';
+export type { RateKey } from './rate/callers.js';
 export {
-  createRateLimiter,
-  type RateKey,
-  type RateLimiter,
-  type RateLimiterOptions,
-  type TakeOptions,
-} from './rate/rate-limiter.js';
-export type { QuotaReport, RateDecision } from './rate/status.js';
+  type ConcurrencyLimiter,
+  type ConcurrencyLimiterOptions,
+  createConcurrencyLimiter,
+} from './rate/concurrency-limiter.js';
+export { createRateLimiter, type RateLimiter, type RateLimiterOptions } from './rate/rate-limiter.js';
+export type { TakeOptions } from './rate/share.js';
+export type { QuotaReport, RateDecision, SlotDecision } from './rate/status.js';
 export { type JointDecision, type Take, takeAll } from './rate/take-all.js';
 export { applyChange } from './store/changes.js';
 export type { Change, Item, ItemKey, Page, Store, WriteResult } from './store/contract.js';

@@ -1,29 +1,35 @@
-// Meters a paid API: a burst limit and a monthly quota from the customer's plan, and a cost known only afterwards.
+// Sells a model's tokens. Each call reserves the most that it can use, and is then settled at what it did use.
 import middy from '@middy/core';
 import type { APIGatewayProxyEvent, APIGatewayProxyResult, Handler } from 'aws-lambda';
-import { createRateLimiter, type LimiterOptions } from 'lambda-limiter';
+import { createConcurrencyLimiter, createRateLimiter, type LimiterOptions } from 'lambda-limiter';
 import { rateLimitGuard } from 'lambda-limiter/middy';
+
+const MAX_TOKENS = 1000;
 
 export function meteredApi(
   options: Omit<LimiterOptions, 'name'>,
-  monthlyTokensOf: (customer: string) => Promise<number>,
-  complete: (prompt: string) => Promise<{ text: string; tokens: number }>,
+  planOf: (customer: string) => Promise<{ tokens: number; renewsAt: Date }>,
+  complete: (prompt: string, maxTokens: number) => Promise<{ text: string; tokens: number }>,
 ): Handler<APIGatewayProxyEvent, APIGatewayProxyResult> {
-  const burst = createRateLimiter({ ...options, name: 'burst', limit: 10, window: '1s' });
-  const monthly = createRateLimiter({ ...options, name: 'tokens', limit: 10_000, window: 'calendar-month' });
+  const inFlight = createConcurrencyLimiter({ ...options, name: 'calls', limit: 3, maxHold: '30s' });
+  const tokens = createRateLimiter({ ...options, name: 'tokens', limit: 10_000, window: 'calendar-month' });
   const customerOf = (event: APIGatewayProxyEvent): string => event.requestContext.identity.apiKeyId ?? '';
+  const used = new WeakMap<APIGatewayProxyEvent, number>();
 
   async function answer(event: APIGatewayProxyEvent): Promise<APIGatewayProxyResult> {
-    const { text, tokens } = await complete(event.body ?? '');
-    // The guard has charged one token, so that a spent quota is refused. This may overdraw it.
-    await monthly.adjust(customerOf(event), tokens - 1);
-    return { statusCode: 200, body: text };
+    const completion = await complete(event.body ?? '', MAX_TOKENS);
+    used.set(event, completion.tokens);
+    return { statusCode: 200, body: completion.text };
   }
 
-  return middy(answer).use(
-    rateLimitGuard<APIGatewayProxyEvent>(
-      [burst, { limiter: monthly, limit: (event) => monthlyTokensOf(customerOf(event)) }],
-      { key: customerOf },
-    ),
+  const guard = rateLimitGuard<APIGatewayProxyEvent>(
+    [inFlight, { limiter: tokens, limit: async (event) => (await planOf(customerOf(event))).tokens }],
+    {
+      key: customerOf,
+      resetsAt: async (event) => (await planOf(customerOf(event))).renewsAt,
+      cost: () => MAX_TOKENS,
+      finalCost: (_reply, event) => used.get(event) ?? 0, // a call that failed is free
+    },
   );
+  return middy(answer).use(guard);
 }

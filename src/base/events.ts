@@ -43,6 +43,7 @@ export type WarningCode =
   | 'ROUTE_NEVER_MATCHES'
   | 'NO_USER'
   | 'NO_STATUS'
+  | 'RESETS_AT_MOVES'
   | 'SHARED_ADDRESS'
   | 'FORGEABLE_ADDRESS'
   | 'ONE_COOKIE'

@@ -3,7 +3,7 @@ import { toWaitSeconds } from './duration.js';
 export type Reason =
   /** Too many failures. */
   | 'locked'
-  /** Other attempts on the same key are in flight. */
+  /** Other attempts or requests on the same key are in flight. */
   | 'busy'
   /** Over a rate limit. */
   | 'rate'

@@ -4,6 +4,7 @@ import { check, fields, flag, isRecord, must } from '../base/validate.js';
 import { limiterFields } from '../limiter/options.js';
 import type { LockoutOptions } from '../lockout/lockout.js';
 import { checkRules, DEFAULT_RULES, type RuleSet } from '../lockout/rules.js';
+import { type CapOptions, capFields } from '../rate/concurrency-limiter.js';
 import { type QuotaOptions, quotaFields } from '../rate/quota.js';
 import { badInput } from './failures.js';
 
@@ -13,11 +14,14 @@ export type CodedLockout = Pick<LockoutOptions, 'caseSensitive' | 'trustDevices'
   readonly hasCaptcha?: boolean;
 };
 
+export type CodedLimiter = CodedLockout | QuotaOptions | CapOptions;
+
 /** A deployment's limiters as coded, by name. */
-export type Catalog = ReadonlyMap<string, CodedLockout | QuotaOptions>;
+export type Catalog = ReadonlyMap<string, CodedLimiter>;
 
 const { ipv6Prefix } = limiterFields;
 const quotaSchema = fields({ ...quotaFields, ipv6Prefix });
+const capSchema = fields({ ...capFields, ipv6Prefix });
 const lockoutSchema = fields({
   rules: v.optional(v.unknown(), DEFAULT_RULES),
   caseSensitive: v.optional(flag),
@@ -33,26 +37,31 @@ export function toCatalog(data: unknown): Catalog {
   return new Map(Object.entries(limiters).map(([name, coded]) => [name, toLimiter(name, coded)]));
 }
 
-function toLimiter(name: string, coded: unknown): CodedLockout | QuotaOptions {
+function toLimiter(name: string, coded: unknown): CodedLimiter {
+  if (isRecord(coded) && 'maxHold' in coded) return check(capSchema, coded, 'INVALID_OPTIONS', [name]);
   if (isRecord(coded) && 'limit' in coded) return check(quotaSchema, coded, 'INVALID_OPTIONS', [name]);
   const lockout = check(lockoutSchema, coded, 'INVALID_OPTIONS', [name]);
   return { ...lockout, rules: checkRules(lockout.rules, [name, 'rules']) };
 }
 
-export function isLockout(coded: CodedLockout | QuotaOptions): coded is CodedLockout {
+export function isLockout(coded: CodedLimiter): coded is CodedLockout {
   return 'rules' in coded;
 }
 
-export function isQuota(coded: CodedLockout | QuotaOptions): coded is QuotaOptions {
+export function isQuota(coded: CodedLimiter): coded is QuotaOptions | CapOptions {
   return !isLockout(coded);
 }
 
+export function isCap(coded: CodedLimiter): coded is CapOptions {
+  return 'maxHold' in coded;
+}
+
 /** The limiter of that name or, with no name, the only one of its kind. */
-export function chooseLimiter<Coded extends CodedLockout | QuotaOptions>(
+export function chooseLimiter<Coded extends CodedLimiter>(
   catalog: Catalog,
   wanted: string | undefined,
   kind: string,
-  isOfKind: (coded: CodedLockout | QuotaOptions) => coded is Coded,
+  isOfKind: (coded: CodedLimiter) => coded is Coded,
 ): Coded & { readonly name: string } {
   const candidates = [...catalog].flatMap(([name, coded]) => (isOfKind(coded) ? [{ ...coded, name }] : []));
   const chosen = candidates.find(({ name }) => (wanted === undefined ? candidates.length === 1 : name === wanted));

@@ -14,6 +14,7 @@ import {
   differences,
   display,
   flatten,
+  notesOnPlans,
   type PolicyDocument,
   valuesInForce,
   warningsAbout,
@@ -116,8 +117,15 @@ async function save(deployment: Deployment, current: Version, edit: Edit): Promi
   const diff = changes.length > 0 ? describeChanges(changes) : ['The values in force stay the same.'];
   const more = diff.length > MAX_DIFF_LINES ? [`… and ${diff.length - MAX_DIFF_LINES} more; --json has them all.`] : [];
   const saved = `Saved as version ${version}. Limiters that have livePolicy(), as the stack's do, follow within 10 s.`;
+  const notes = notesOnPlans(changes, catalog);
   return {
-    json: { version, changes, warnings },
-    lines: [...diff.slice(0, MAX_DIFF_LINES), ...more, saved, ...warnings.map((warning) => `Warning: ${warning}`)],
+    json: { version, changes, warnings, notes },
+    lines: [
+      ...diff.slice(0, MAX_DIFF_LINES),
+      ...more,
+      saved,
+      ...notes,
+      ...warnings.map((warning) => `Warning: ${warning}`),
+    ],
   };
 }

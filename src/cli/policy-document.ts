@@ -6,8 +6,9 @@ import { without } from '../base/lists.js';
 import { isRecord } from '../base/validate.js';
 import { overrideRules, ruleFields, withDefaults } from '../lockout/rules.js';
 import { toPolicy } from '../policy/document.js';
+import { capFields, overrideCap } from '../rate/concurrency-limiter.js';
 import { monthWarning, overrideQuota, quotaFields } from '../rate/quota.js';
-import { type Catalog, isLockout } from './catalog.js';
+import { type Catalog, isCap, isLockout } from './catalog.js';
 
 export type PolicyDocument = Readonly<Record<string, unknown>>;
 
@@ -26,6 +27,7 @@ export function valuesInForce(document: unknown, catalog: Catalog): Map<string, 
   for (const name of overrides.keys()) if (!catalog.has(name)) throw unknownName([name], topLevelNames(catalog));
   const limiters = [...catalog].map(([name, coded]) => {
     const own = overrides.get(name) ?? {};
+    if (isCap(coded)) return [name, overrideCap(name, coded, own)];
     if (!isLockout(coded)) return [name, overrideQuota(name, coded, own)];
     const rules = Object.entries(overrideRules(name, coded.rules, own));
     return [name, Object.fromEntries(rules.map(([rule, options]) => [rule, withDefaults(options)]))];
@@ -46,6 +48,13 @@ export function warningsAbout(values: ReadonlyMap<string, unknown>, catalog: Cat
     .concat(
       [...catalog.keys()].flatMap((name) => monthWarning(values.get(`${name}.window`))?.replace(/^/, `${name}.`) ?? []),
     );
+}
+
+/** The CLI cannot see whether the code gives its callers plans. */
+export function notesOnPlans(changes: readonly Difference[], catalog: Catalog): string[] {
+  return changes
+    .filter(({ path }) => path.endsWith('.limit') && catalog.has(path.slice(0, -'.limit'.length)))
+    .map(({ path }) => `A caller's own limit, from a plan in your code, wins over ${path}. Nothing changes for those.`);
 }
 
 export function flatten(value: unknown, path: readonly string[] = []): Map<string, unknown> {
@@ -127,7 +136,8 @@ export function parsePath(path: string, catalog: Catalog): string[] {
   if (rest === '') return [limiter];
   const [, rule = rest, field] = isLockout(coded) ? (/^(.+)\.([^.]*)$/.exec(rest) ?? []) : [];
   const parts = field === undefined ? [limiter, rule] : [limiter, rule, field];
-  const fieldNames = Object.keys(isLockout(coded) ? ruleFields : quotaFields);
+  const ownFields = isCap(coded) ? capFields : quotaFields;
+  const fieldNames = Object.keys(isLockout(coded) ? ruleFields : ownFields);
   const namesField = !isLockout(coded) || field !== undefined;
   if (namesField && !fieldNames.includes(parts.at(-1) ?? '')) throw unknownName(parts, fieldNames);
   return parts;

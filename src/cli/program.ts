@@ -80,7 +80,7 @@ export function createProgram(terminal: Terminal, print: (answer: Answer) => voi
 
   addLockCommands(program, terminal, run);
   addBanCommands(program, run);
-  addQuotaCommands(program.command('quota').description("Shows or resets one key's rate limit"), run);
+  addQuotaCommands(program.command('quota').description("Shows or resets one key's rate limit, or its slots"), run);
   addPolicyCommands(program.command('policy').description('Changes limits without a deploy'), terminal, run);
   addUserCommands(program.command('user').description("Manages the login stack's accounts"), terminal, run);
   program

@@ -1,13 +1,28 @@
 import { show } from '../base/validate.js';
 import { parseAddress } from '../identity/address.js';
-import { createRateLimiter, livePolicy, type RateKey, type RateLimiter } from '../index.js';
+import {
+  type ConcurrencyLimiter,
+  createConcurrencyLimiter,
+  createRateLimiter,
+  type LimiterOptions,
+  livePolicy,
+  type QuotaReport,
+  type RateKey,
+  type RateLimiter,
+} from '../index.js';
+import { internalsOf } from '../limiter/internals.js';
+import { MAX_SLOTS } from '../rate/concurrency-limiter.js';
+import { LONGEST_OWN_PERIOD_MS } from '../rate/plan.js';
 import { MAX_UNITS } from '../rate/quota.js';
-import { chooseLimiter, isQuota } from './catalog.js';
+import type { RateInternals } from '../rate/share.js';
+import { chooseLimiter, isCap, isQuota } from './catalog.js';
 import type { Deployment } from './deployment.js';
 import { badInput, CliError, refuseHash } from './failures.js';
 import { type Answer, table, timeLeft } from './terminal.js';
 
 const NOTHING_COUNTED = 'Nothing is counted under this key. It has to be spelled as the code gives it, case included.';
+
+type Limiter = RateLimiter | ConcurrencyLimiter;
 
 export interface QuotaTarget {
   readonly limiter: string | undefined;
@@ -20,12 +35,17 @@ export async function showQuota(deployment: Deployment, target: QuotaTarget, lim
   const limiter = await limiterOf(deployment, target, (message) => {
     outage = message;
   });
-  const { degraded, ...status } = await limiter.peek(keyOf(target), { limit });
+  const { degraded, ...status } = await peek(limiter, keyOf(target), limit);
   if (degraded) throw new CliError(`The quota cannot be read: ${outage}`);
   const lines = table([
     ['Limiter', limiter.name],
-    ['Remaining', `${status.remaining} of ${status.limit}${status.enforced ? '' : ' (not enforced)'}`],
-    ['More in', status.remaining < status.limit ? timeLeft(status.resetSeconds) : '-'],
+    [
+      hasSlots(limiter) ? 'Free slots' : 'Remaining',
+      `${status.remaining} of ${status.limit}${status.enforced ? '' : ' (not enforced)'}`,
+    ],
+    hasSlots(limiter)
+      ? ['Held at most', timeLeft(status.windowSeconds)]
+      : ['More in', status.remaining < status.limit ? timeLeft(status.resetSeconds) : '-'],
   ]);
   if (status.remaining === status.limit) lines.push(NOTHING_COUNTED);
   return { json: { limiter: limiter.name, ...status }, lines };
@@ -33,13 +53,27 @@ export async function showQuota(deployment: Deployment, target: QuotaTarget, lim
 
 export async function resetQuota(deployment: Deployment, target: QuotaTarget): Promise<Answer> {
   const limiter = await limiterOf(deployment, target, () => {});
-  const { remaining, limit } = await limiter.peek(keyOf(target), { limit: MAX_UNITS });
+  const { remaining, limit } = await peek(limiter, keyOf(target), hasSlots(limiter) ? MAX_SLOTS : MAX_UNITS);
   await limiter.reset(keyOf(target));
   const cleared = limit - remaining;
   return {
     json: { limiter: limiter.name, cleared },
-    lines: [cleared > 0 ? `Cleared ${cleared} units of ${limiter.name}.` : NOTHING_COUNTED],
+    lines: [
+      cleared > 0 ? `Cleared ${cleared} ${hasSlots(limiter) ? 'slots' : 'units'} of ${limiter.name}.` : NOTHING_COUNTED,
+    ],
   };
+}
+
+function hasSlots(limiter: Limiter): boolean {
+  return !('adjust' in limiter);
+}
+
+/** The key may have a period of its own, which ends after the calendar's. */
+async function peek(limiter: Limiter, key: RateKey, limit: number | undefined): Promise<QuotaReport> {
+  const byCalendar = await limiter.peek(key, { limit });
+  if (!internalsOf<RateInternals>(limiter).understands.includes('resetsAt')) return byCalendar;
+  const byOwnPeriod = await limiter.peek(key, { limit, resetsAt: Date.now() + LONGEST_OWN_PERIOD_MS });
+  return byOwnPeriod.remaining < byCalendar.remaining ? byOwnPeriod : byCalendar;
 }
 
 function keyOf({ key, ip }: QuotaTarget): RateKey {
@@ -54,12 +88,16 @@ export async function limiterOf(
   { catalog, store, secret }: Deployment,
   target: QuotaTarget,
   onTrouble: (message: string) => void,
-): Promise<RateLimiter> {
-  return createRateLimiter({
-    ...chooseLimiter(catalog, target.limiter, 'rate limiter', isQuota),
+): Promise<Limiter> {
+  const coded = chooseLimiter(catalog, target.limiter, 'rate limiter', isQuota);
+  const options: LimiterOptions = {
+    name: coded.name,
     store,
     secret: await secret(),
     policy: livePolicy(),
     onEvent: (event) => 'message' in event && onTrouble(event.message),
-  });
+  };
+  return isCap(coded)
+    ? createConcurrencyLimiter({ ...coded, ...options })
+    : createRateLimiter({ ...coded, ...options });
 }

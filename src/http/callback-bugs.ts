@@ -7,7 +7,7 @@ import { statusIn } from './sources/probe.js';
 const WORD = /[\p{L}\p{N}]+/gu;
 
 /** These run after the handler, which has accepted the request. */
-const LATE_CALLBACKS = ['outcome', 'onLocked'];
+const LATE_CALLBACKS = ['outcome', 'onLocked', 'finalCost'];
 
 /** Reports an error from a user's callback, unless a client alone can have caused it. */
 export async function reportBug(

@@ -4,9 +4,13 @@ import type { WarningCode } from '../base/events.js';
 import { callback, check, fields, isRecord, must, show } from '../base/validate.js';
 import { parseAddress, parseRange, rangesAround } from '../identity/address.js';
 import { internalsOf } from '../limiter/internals.js';
-import { type RateInternals, type RateLimiter, rateLimiterSchema } from '../rate/rate-limiter.js';
+import { limiterSchema, type RateInternals, type TakeOptions } from '../rate/share.js';
+import type { Take } from '../rate/take-all.js';
 import { CALLER_KEYS, type CallerKey, toRoleArn } from './caller.js';
+import type { Reply } from './outcome.js';
 import { hasUnknownSyntax, parseRoute, Router, SYNTAX_REMEDY } from './routes.js';
+
+type Limiter = Take['limiter'];
 
 export interface Metering<Event> {
   /** Default `'ip'`. */
@@ -15,18 +19,24 @@ export interface Metering<Event> {
   readonly cost?: (event: Event) => number | Promise<number>;
   /** This caller's own limit for the limiter of that name. Default, and if it gives nothing: the limiter's. */
   readonly limit?: (event: Event, limiter: string) => number | undefined | Promise<number | undefined>;
+  /** The true cost, in place of `cost`. It is settled before the reply leaves. Undefined keeps the estimate. */
+  readonly finalCost?: (reply: Reply, event: Event) => number | undefined | Promise<number | undefined>;
+  /** For a calendar window: the end of this caller's own period. Default, and if it gives nothing: the calendar's. */
+  readonly resetsAt?: (event: Event, limiter: string) => PeriodEnd | Promise<PeriodEnd>;
 }
 
-/** A limiter with its own `key`, `cost` or `limit`, in place of the guard's. */
+type PeriodEnd = TakeOptions['resetsAt'];
+
+/** A limiter with options of its own, in place of the guard's. */
 export interface Metered<Event> extends Metering<Event> {
-  readonly limiter: RateLimiter;
+  readonly limiter: Limiter;
 }
 
 export type Limits<Event = unknown> =
-  | RateLimiter
+  | Limiter
   | Metered<Event>
   /** All must agree, and a refusal by one charges none. An empty list limits nothing. */
-  | readonly (RateLimiter | Metered<Event>)[]
+  | readonly (Limiter | Metered<Event>)[]
   /** By `'GET /users/{id}'`, `'ANY /files/{path+}'` and the like. The first match wins. */
   | { readonly routes: Readonly<Record<string, Limits<Event>>>; readonly default: Limits<Event> }
   /** By the value of the guard's `key`. For a request that counts by address, by that address or a CIDR range. */
@@ -42,7 +52,7 @@ export interface Facts {
 export interface LimitTable<Event> {
   choose(facts: Facts): readonly Metered<Event>[];
   /** Every limiter in the table. */
-  readonly limiters: readonly RateLimiter[];
+  readonly limiters: readonly Limiter[];
   readonly warnings: readonly (readonly [WarningCode, string])[];
 }
 
@@ -55,6 +65,8 @@ export const meteringFields = {
   ),
   cost: v.optional(callback('give a function from the request to a whole number')),
   limit: v.optional(callback("give a function from the request to that caller's limit")),
+  finalCost: v.optional(callback('give a function from the reply and the request to a whole number')),
+  resetsAt: v.optional(callback("give a function from the request to the end of that caller's period")),
 };
 
 const REMEDY = 'give a result of createRateLimiter(), a list of them, { routes, default } or { callers, default }';
@@ -115,14 +127,16 @@ function isList(value: unknown): value is readonly unknown[] {
   return Array.isArray(value);
 }
 
-function compileList<Event>(
-  given: readonly (RateLimiter | Metered<Event>)[],
-  path: readonly string[],
-): LimitTable<Event> {
-  const isMetered = (one: RateLimiter | Metered<Event>): one is Metered<Event> => isRecord(one) && 'limiter' in one;
+function compileList<Event>(given: readonly (Limiter | Metered<Event>)[], path: readonly string[]): LimitTable<Event> {
+  const isMetered = (one: Limiter | Metered<Event>): one is Metered<Event> => isRecord(one) && 'limiter' in one;
   const list = given.map((one) => (isMetered(one) ? one : { limiter: one }));
-  const schema = fields({ limiter: rateLimiterSchema, ...meteringFields });
+  const schema = fields({ limiter: limiterSchema, ...meteringFields });
   for (const one of list) check(schema, one, 'INVALID_OPTIONS', path);
+  for (const one of list) {
+    const useless = (['cost', 'finalCost', 'resetsAt'] as const).find((name) => one[name] && !uses(one.limiter, name));
+    const needed = useless === 'resetsAt' ? 'a calendar window' : 'a rate limiter';
+    if (useless) throw invalid(path, `gives ${show(one.limiter.name)} ${useless}, which needs ${needed}; leave it out`);
+  }
   const limiters = list.map((one) => one.limiter);
   const twice = limiters.find((one, index) => limiters.findIndex(({ name }) => name === one.name) !== index);
   if (twice) throw invalid(path, `has two limiters named ${show(twice.name)}; give each its own name`);
@@ -131,8 +145,13 @@ function compileList<Event>(
 
 /** Units a millisecond that the tightest of them allows. */
 function paceOf(list: readonly Pick<Metered<never>, 'limiter'>[]): number {
-  const quotas = list.map(({ limiter }) => internalsOf<RateInternals>(limiter).quota());
+  const quotas = list.flatMap(({ limiter }) => internalsOf<RateInternals>(limiter).quota?.() ?? []);
   return Math.min(...quotas.map(({ limit, windowMs }) => limit / windowMs));
+}
+
+/** Whether this option of a guard means anything to the limiter. */
+export function uses(limiter: Limiter, option: 'cost' | 'finalCost' | 'resetsAt'): boolean {
+  return internalsOf<RateInternals>(limiter).understands.includes(option === 'finalCost' ? 'cost' : option);
 }
 
 function invalid(path: readonly string[], problem: string): LimiterError {

@@ -5,7 +5,8 @@ import type { Report } from '../base/events.js';
 import { createReporter, logEvent, warn } from '../base/reporter.js';
 import { check, fields, flag } from '../base/validate.js';
 import { internalsOf } from '../limiter/internals.js';
-import { type Take, takeAll } from '../rate/take-all.js';
+import type { PlanOptions } from '../rate/share.js';
+import { type NamedQuota, type Take, takeAll } from '../rate/take-all.js';
 import { isBadRead } from './callback-bugs.js';
 import { type CallerKey, toCaller } from './caller.js';
 import { FREE_PASS, type GuardOptions, GuardSteps, guardFields, type Incoming, type Pass, type Stop } from './guard.js';
@@ -16,11 +17,12 @@ import {
   type Metered,
   type Metering,
   meteringFields,
+  uses,
 } from './limit-table.js';
 import { problem } from './problem.js';
-import { rateHeaders } from './rate-headers.js';
+import { RatePass } from './rate-pass.js';
 import type { ClientRequest } from './request.js';
-import type { SharedState } from './shared-state.js';
+import type { MeteredTake, SharedState } from './shared-state.js';
 
 export interface RateCheckOptions<Input, Refused> extends GuardOptions<Input, Refused>, Metering<Input> {
   /** Also sends `RateLimit-Limit`, `X-RateLimit-Limit` and their like. Default false. */
@@ -50,7 +52,7 @@ export class RateCheck<Input, Refused> {
   readonly admit = async (incoming: Incoming<Input>): Promise<Pass | Stop<Refused>> => {
     if (!(await this.#steps.applies(incoming))) return FREE_PASS;
     const ip = await this.#steps.addressOf(incoming);
-    let takes: Take[];
+    let takes: MeteredTake[];
     try {
       takes = await this.#takesFor(incoming, ip);
     } catch (error) {
@@ -59,27 +61,37 @@ export class RateCheck<Input, Refused> {
     return this.#charge(incoming, takes);
   };
 
-  async #takesFor(incoming: Incoming<Input>, ip: string | undefined): Promise<Take[]> {
+  async #takesFor(incoming: Incoming<Input>, ip: string | undefined): Promise<MeteredTake[]> {
     const { options } = this;
     const { method, paths } = incoming.request;
     const guardsCaller = await this.#callerOf(options.key ?? 'ip', incoming);
     const chosen = this.#table.choose({ method, paths, caller: guardsCaller, ip });
     const guardsCost = options.cost && (await this.#steps.call('cost', incoming, options.cost));
 
-    const toTake = async ({ limiter, key, cost, limit = options.limit }: Metered<Input>): Promise<Take> => {
+    const toTake = async (metered: Metered<Input>): Promise<MeteredTake> => {
+      const { limiter, key, cost } = metered;
       const caller = key ? await this.#callerOf(key, incoming) : guardsCaller;
       if ((key ?? options.key) === 'user' && !caller) this.#warnOfNoUser(incoming.request);
+      const take = { limiter, key: caller ?? { ip }, ip, ...(await this.#planOf(metered, incoming)) };
+      if (!uses(limiter, 'cost')) return take;
+      const { finalCost = options.finalCost } = metered;
       return {
-        limiter,
-        key: caller ?? { ip },
-        ip,
+        ...take,
         cost: cost ? await this.#steps.call('cost', incoming, cost) : guardsCost,
-        // A database may give null for a caller who has no plan.
-        limit:
-          (limit && (await this.#steps.call('limit', incoming, (input) => limit(input, limiter.name)))) ?? undefined,
+        finalCost:
+          finalCost && ((reply) => this.#steps.call('finalCost', incoming, (input) => finalCost(reply, input))),
       };
     };
     return dearest(await Promise.all(chosen.map(toTake)));
+  }
+
+  /** A database may give null for a caller who has no plan. */
+  async #planOf(metered: Metered<Input>, incoming: Incoming<Input>): Promise<PlanOptions> {
+    const { limiter, limit = this.options.limit, resetsAt = this.options.resetsAt } = metered;
+    const ownLimit = limit && (await this.#steps.call('limit', incoming, (input) => limit(input, limiter.name)));
+    if (!resetsAt || !uses(limiter, 'resetsAt')) return { limit: ownLimit ?? undefined };
+    const ownEnd = await this.#steps.call('resetsAt', incoming, (input) => resetsAt(input, limiter.name));
+    return { limit: ownLimit ?? undefined, resetsAt: ownEnd ?? undefined };
   }
 
   async #callerOf(key: CallerKey<Input>, incoming: Incoming<Input>): Promise<string | undefined> {
@@ -94,14 +106,21 @@ export class RateCheck<Input, Refused> {
     return toCaller(id);
   }
 
-  async #charge(incoming: Incoming<Input>, takes: readonly Take[]): Promise<Pass | Stop<Refused>> {
+  async #charge(incoming: Incoming<Input>, wanted: readonly MeteredTake[]): Promise<Pass | Stop<Refused>> {
     const { shared } = incoming;
-    const headers = (): Record<string, string> => rateHeaders([...shared.quotas.values()], !!this.options.olderHeaders);
+    const takes = (await Promise.all(wanted.map((take) => this.#stillOwed(take, shared)))).flat();
     try {
-      const decision = await takeAll((await Promise.all(takes.map((take) => this.#uncharged(take, shared)))).flat());
-      shared.charged.push(...takes.map((take) => ({ ...take, guard: this })));
-      for (const quota of decision.quotas) shared.quotas.set(quota.name, quota);
-      return decision.allowed ? { ...FREE_PASS, headers } : this.#steps.refuse(incoming, decision, headers());
+      const decision = await takeAll(takes.map(({ finalCost: _, ...take }): Take => take));
+      // The headers describe quotas over time, so a cap on requests in flight is left out.
+      const hasHeaders = ({ name }: NamedQuota): boolean =>
+        takes.some(({ limiter }) => limiter.name === name && uses(limiter, 'cost'));
+      for (const quota of decision.quotas.filter(hasHeaders)) shared.quotas.set(quota.name, quota);
+      const parts = decision.allowed ? decision.parts : [];
+      const charged = takes.flatMap((take, index) => (parts[index] ? { take, part: parts[index], guard: this } : []));
+      shared.charged = [...shared.charged, ...charged];
+      const pass = new RatePass(charged, shared, Boolean(this.options.olderHeaders), this.#report);
+      if (takes.some(({ finalCost }) => finalCost)) incoming.keepBody?.();
+      return decision.allowed ? pass : this.#steps.refuse(incoming, decision, pass.headers());
     } catch (error) {
       if (!hasCode(error, 'COST_EXCEEDS_LIMIT', 'INVALID_COST')) throw error;
       return { problem: problem(400, `Refused: ${error.detail}`, { code: error.code }) };
@@ -119,17 +138,19 @@ export class RateCheck<Input, Refused> {
     return { problem: problem(400, 'Refused: the request cannot be read; send well-formed JSON.') };
   }
 
-  /** A limiter that another guard has charged for this request and key is charged only what that left over. */
-  async #uncharged(take: Take, { charged }: SharedState): Promise<Take[]> {
-    const earlier = charged.findLast((other) => other.guard !== this && isSameCounter(other, take));
+  /** A request is charged once for each counter, however many guards share it. */
+  async #stillOwed(take: MeteredTake, shared: SharedState): Promise<MeteredTake[]> {
+    const earlier = shared.charged.findLast((other) => other.guard !== this && isSameCounter(other.take, take));
     if (!earlier) return [take];
-    if (take.limit !== undefined && take.limit !== earlier.limit) {
-      // The request has to fit this limit too, so its first charge is taken back and made again.
-      await take.limiter.adjust(take.key, -(earlier.cost ?? 1));
-      return [take];
-    }
-    const cost = (take.cost ?? 1) - (earlier.cost ?? 1);
-    return cost <= 0 ? [] : [{ ...take, cost }];
+    const isDearer = (take.cost ?? 1) > (earlier.take.cost ?? 1);
+    const hasOwnLimit = take.limit !== undefined && take.limit !== earlier.take.limit;
+    const hasOwnEnd = take.resetsAt !== undefined && Number(take.resetsAt) !== Number(earlier.take.resetsAt);
+    if (!isDearer && !hasOwnLimit && !hasOwnEnd && !take.finalCost) return [];
+    // This guard asks for more, so the first charge is taken back and made again on the terms of both.
+    shared.charged = shared.charged.filter((other) => other !== earlier);
+    await (earlier.part.release?.() ?? earlier.part.settle?.(0));
+    const own = Object.entries(take).filter(([name, value]) => value !== undefined && (name !== 'cost' || isDearer));
+    return [{ ...earlier.take, ...Object.fromEntries(own) }];
   }
 
   #warnOfNoUser({ method, callers }: ClientRequest): void {
@@ -146,7 +167,7 @@ function isSameCounter(one: Take, other: Take): boolean {
 }
 
 /** Where two readings of a path lead to one counter, only the dearer one is charged. */
-function dearest(takes: readonly Take[]): Take[] {
+function dearest(takes: readonly MeteredTake[]): MeteredTake[] {
   const byCost = takes.toSorted((a, b) => (b.cost ?? 1) - (a.cost ?? 1));
   return takes.filter((take) => take === (byCost.find((other) => isSameCounter(other, take)) ?? take));
 }

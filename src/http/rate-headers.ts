@@ -1,7 +1,9 @@
 import type { NamedQuota } from '../rate/take-all.js';
 
 /** The fields of draft-ietf-httpapi-ratelimit-headers-12, as RFC 9651 lists. */
-export function rateHeaders(quotas: readonly NamedQuota[], withOlderForms: boolean): Record<string, string> {
+export function rateHeaders(all: readonly NamedQuota[], withOlderForms: boolean): Record<string, string> {
+  // The fields have no way to say "unlimited".
+  const quotas = all.filter(({ limit }) => Number.isFinite(limit));
   const [tightest] = quotas.toSorted((a, b) => a.remaining - b.remaining || b.resetSeconds - a.resetSeconds);
   if (!tightest) return {};
   const list = (parameters: (quota: NamedQuota) => string): string =>

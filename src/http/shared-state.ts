@@ -1,8 +1,20 @@
-import type { NamedQuota, Take } from '../rate/take-all.js';
+import type { NamedQuota, Part, Take } from '../rate/take-all.js';
+import type { Reply } from './outcome.js';
+
+export interface MeteredTake extends Take {
+  readonly finalCost?: (reply: Reply) => Promise<number | undefined>;
+}
+
+export interface Charged {
+  readonly take: MeteredTake;
+  readonly part: Part;
+  readonly guard: object;
+}
 
 /** What the guards around one request have done so far. */
 export interface SharedState {
-  readonly charged: (Take & { readonly guard: object })[];
+  charged: readonly Charged[];
+  /** By limiter, for the RateLimit headers. */
   readonly quotas: Map<string, NamedQuota>;
   /** The status with which a guard stopped the request. */
   stoppedWith?: number;

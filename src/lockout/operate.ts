@@ -15,7 +15,7 @@ import { isFamiliar } from './familiar.js';
 import { guessesOf } from './guesses.js';
 import { revocationOf, revokedAt, revoking } from './revocation.js';
 import { DEVICE_RULE, type Rule, toRule } from './rules.js';
-import { clientIn } from './tickets.js';
+import { clientIn, SLOTS_RULE } from './tickets.js';
 import { remembering } from './verdict.js';
 
 /** An account, an address, or both. `key` and `client` give them by the hashes that events carry. */
@@ -119,6 +119,7 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
     const found: Found[] = [];
     for (const partition of [account?.hash, client?.hash].filter((hash) => hash !== undefined)) {
       for await (const { sort, item } of listAll(store, partition)) {
+        if (isOtherLimiters(sort, item)) continue;
         const by = account && partition === account.hash ? scopeIn(account, sort) : 'ip';
         const isPair = account && client && by === 'resource+ip' ? isPairOf(account, client, sort, item) : undefined;
         const isTarget = isPair ?? !(account && client);
@@ -204,7 +205,7 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
         const { items, next } = await patiently((signal) => scan(after, signal));
         const locks = items.flatMap(({ key: { partition, sort }, item }) => {
           const status = statusOf(sort, item, scopeOf(sort), inForce().limits, now());
-          if (status?.state !== 'locked' || !isHash(partition)) return [];
+          if (status?.state !== 'locked' || !isHash(partition) || isOtherLimiters(sort, item)) return [];
           return { ...status, ...(status.by === 'ip' ? { client: partition } : { key: partition }) };
         });
         yield { scanned: items.length, locks };
@@ -212,6 +213,11 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
       } while (after !== undefined);
     },
   };
+}
+
+/** A rate limiter or a concurrency limiter of the same name shares an address's partition. */
+function isOtherLimiters(sort: string, { counts }: Item): boolean {
+  return counts !== undefined || ruleOfSortKey(sort) === SLOTS_RULE;
 }
 
 /** Of a subject that is given by its hash, nothing else is known. */

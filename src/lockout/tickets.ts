@@ -2,6 +2,9 @@
 import type { Item } from '../store/contract.js';
 import { newReceipt } from '../store/receipts.js';
 
+/** A concurrency limiter keeps tickets too, under this rule. No lockout's rule can begin with a space. */
+export const SLOTS_RULE = ' slots';
+
 /** `spelling` is a hash, given only for an unusual spelling of the name. */
 export function newTicket(nowMs: number, spelling: string | undefined): string {
   const ticket = `${nowMs.toString(36)}.${newReceipt()}`;

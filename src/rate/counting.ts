@@ -3,7 +3,7 @@ import { newReceipt, oldReceipts, oldReceiptsWithoutUnits } from '../store/recei
 import type { Counter, Visit } from '../store/resilient/visit.js';
 import type { Quota } from './quota.js';
 import { currentSlice, hasShortSlices, inView, newestUnits, roomIn } from './slices.js';
-import { charging, oldSlices, spending } from './writes.js';
+import { adding, charging, oldSlices, spending } from './writes.js';
 
 /** Above these, a second write tidies the item. They keep it under 1 kB, for one more write in eight at worst. */
 const MAX_OLD_RECEIPTS = 8;
@@ -78,10 +78,26 @@ export class QuotaCounter {
 
   /** Gives back units that an earlier request spent in `slice`. */
   async giveBack(slice: number, units: number): Promise<void> {
-    const { counter, quota, visit, now } = this;
-    const stillCounts = inView({ counts: { [slice]: units } }, quota, now()).length > 0;
-    if (!stillCounts) return;
-    await visit.followUp().refund(counter, ({ counts }) => ((counts?.[slice] ?? 0) >= units ? { [slice]: units } : {}));
+    if (!this.#stillCounts(slice)) return;
+    const plan = ({ counts }: Item): Record<number, number> =>
+      (counts?.[slice] ?? 0) >= units ? { [slice]: units } : {};
+    await this.visit.followUp().refund(this.counter, plan);
+  }
+
+  /** Makes an earlier spend come to `cost`, in its own slice. Returns the item afterwards. */
+  async correct({ slice, units, item: then }: Spent, cost: number): Promise<Item> {
+    const { counter, quota, visit } = this;
+    if (cost === units || !this.#stillCounts(slice)) return this.known();
+    if (cost > units) {
+      const rest = { ...adding(this.known(), quota, this.now(), slice), units: cost - units, receipt: newReceipt() };
+      return visit.charge(counter, rest);
+    }
+    return visit.refund(counter, ({ counts, writes = 0 }) => {
+      // After a reset, the units that are there belong to others.
+      const wasReset = writes < (then.writes ?? 0);
+      const back = wasReset ? 0 : Math.min(units - cost, counts?.[slice] ?? 0);
+      return back > 0 ? { [slice]: back } : {};
+    });
   }
 
   /** Adds `units` whatever the limit or, if they are negative, takes off the newest. Returns the item afterwards. */
@@ -103,5 +119,9 @@ export class QuotaCounter {
     const dropSlices = oldSlices(item, this.quota, this.now());
     if (dropReceipts.length <= MAX_OLD_RECEIPTS && dropReceipts.length + dropSlices.length <= MAX_CLUTTER) return;
     await this.visit.followUp().write(this.counter, { kind: 'tidy', dropSlices, dropReceipts, dropTickets: [] });
+  }
+
+  #stillCounts(slice: number): boolean {
+    return inView({ counts: { [slice]: 1 } }, this.quota, this.now()).length > 0;
   }
 }

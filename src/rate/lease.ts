@@ -36,6 +36,11 @@ export class Lease {
     this.#used -= units;
   }
 
+  /** A settlement goes straight to the store. The lease has to know, or it would take a refund for a reset. */
+  noteSettled({ slice, units }: Spent, cost: number): void {
+    if (slice === this.#slice && cost < units) this.#used -= units - cost;
+  }
+
   /** Returns the unused rest to the store. It loops, because a parallel request may be refunded during the write. */
   async handBack(counter: QuotaCounter): Promise<void> {
     for (let rest = this.#units; rest > 0; rest = this.#units) {

@@ -19,6 +19,8 @@ export interface Quota {
   /** For a calendar period, the longest that one can be. */
   readonly windowMs: number;
   readonly period: Period | undefined;
+  /** The end of this caller's own period, in place of the calendar's. */
+  readonly endsAtMs?: number;
   readonly lease: number;
   readonly mode: 'enforce' | 'shadow';
 }
@@ -27,7 +29,7 @@ const LONGEST_PERIOD_MS = { 'calendar-day': DAY_MS, 'calendar-month': 31 * DAY_M
 
 export type Period = keyof typeof LONGEST_PERIOD_MS;
 
-function isPeriod(window: unknown): window is Period {
+export function isPeriod(window: unknown): window is Period {
   return typeof window === 'string' && Object.hasOwn(LONGEST_PERIOD_MS, window);
 }
 

@@ -39,6 +39,7 @@ export function windowLengthMs({ period, windowMs }: Quota, nowMs: number): numb
 }
 
 export function currentSlice(quota: Quota, nowMs: number): number {
+  if (quota.endsAtMs) return quota.endsAtMs;
   if (quota.period === 'calendar-month') return monthStartMs(nowMs, 1);
   const lengthMs = sliceLengthMs(quota);
   return (Math.floor(nowMs / lengthMs) + 1) * lengthMs;
@@ -54,8 +55,9 @@ export function slicesOf({ counts = {} }: Item, { windowMs, period }: Quota, now
 
 /** The slices whose units count now, oldest first. */
 export function inView(item: Item, quota: Quota, nowMs: number): Slice[] {
-  // An instance whose clock is ahead may have begun the next period.
-  const lastName = quota.period ? currentSlice(quota, nowMs) : Number.POSITIVE_INFINITY;
+  // An instance whose clock is ahead may have begun the calendar's next period. But where a caller's own date has
+  // moved, units count until the end that they were taken under.
+  const lastName = quota.period && !quota.endsAtMs ? currentSlice(quota, nowMs) : Number.POSITIVE_INFINITY;
   return slicesOf(item, quota, nowMs)
     .filter(({ name, units, leavesAtMs }) => units > 0 && leavesAtMs > nowMs && name <= lastName)
     .sort((a, b) => a.leavesAtMs - b.leavesAtMs);

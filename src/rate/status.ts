@@ -16,10 +16,22 @@ export interface QuotaStatus {
   readonly enforced: boolean;
 }
 
-export type RateDecision = QuotaStatus & ({ readonly allowed: true } | Refusal);
+export interface Settleable {
+  /** Replaces the take's cost by the true one, in the slice of time that it was charged to. The first call counts. */
+  settle(cost: number): Promise<QuotaReport>;
+}
+
+export interface Releasable {
+  /** Frees the slot. It never throws, and a second call does nothing. */
+  release(): Promise<void>;
+}
+
+export type RateDecision = QuotaStatus & (({ readonly allowed: true } & Settleable) | Refusal);
+
+export type SlotDecision = QuotaStatus & (({ readonly allowed: true } & Releasable) | Refusal);
 
 export interface QuotaReport extends QuotaStatus {
-  /** The store did not answer, so this comes from the instance's memory. */
+  /** The store did not confirm it, so this may come from the instance's memory. */
   readonly degraded: boolean;
 }
 
@@ -34,7 +46,8 @@ export function statusOf(
 ): QuotaStatus {
   const slices = inView(item, quota, nowMs);
   const room = roomBeside(slices, quota);
-  const untilMs = waitMs(slices, quota, nowMs, (wanted ?? Math.max(0, room) + 1) - room);
+  const missing = wanted === undefined ? Math.max(1, 1 - room) : wanted - room;
+  const untilMs = waitMs(slices, quota, nowMs, missing);
   return {
     limit: quota.limit,
     windowSeconds: toWaitSeconds(windowLengthMs(quota, nowMs)),

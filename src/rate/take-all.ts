@@ -1,18 +1,14 @@
 import { longest, type Refusal } from '../base/refusal.js';
 import { check } from '../base/validate.js';
 import { internalsOf } from '../limiter/internals.js';
-import type { Charge } from './charge.js';
-import {
-  type RateInternals,
-  type RateKey,
-  type RateLimiter,
-  rateLimiterSchema,
-  type TakeOptions,
-} from './rate-limiter.js';
-import type { QuotaStatus, RateDecision } from './status.js';
+import type { RateKey } from './callers.js';
+import type { ConcurrencyLimiter } from './concurrency-limiter.js';
+import type { RateLimiter } from './rate-limiter.js';
+import { limiterSchema, type RateInternals, type Share, type TakeOptions } from './share.js';
+import type { QuotaStatus, RateDecision, Releasable, Settleable, SlotDecision } from './status.js';
 
 export interface Take extends TakeOptions {
-  readonly limiter: RateLimiter;
+  readonly limiter: RateLimiter | ConcurrencyLimiter;
   readonly key: RateKey;
 }
 
@@ -20,10 +16,29 @@ export interface NamedQuota extends QuotaStatus {
   readonly name: string;
 }
 
-export type JointDecision = ({ readonly allowed: true } | Refusal) & {
-  /** The enforced quotas. After a refusal, only those that refused. */
-  readonly quotas: readonly NamedQuota[];
+/** One limiter's part in an admitted decision. A rate limiter's has `settle`, and a concurrency limiter's `release`. */
+export interface Part extends NamedQuota, Partial<Settleable>, Partial<Releasable> {}
+
+/** What `take` would give for each of these, if it were admitted. */
+type PartsOf<Takes extends readonly Take[]> = {
+  readonly [Index in keyof Takes]: Part & Abilities<Takes[Index]['limiter']>;
 };
+
+type Abilities<Limiter> = Limiter extends RateLimiter ? Settleable : Releasable;
+
+export type JointDecision<Takes extends readonly Take[] = readonly Take[]> = {
+  /** The enforced quotas. After a refusal, only those that refused. */
+  readonly quotas: readonly Part[];
+} & (
+  | Refusal
+  | {
+      readonly allowed: true;
+      /** One for each take, in the order given. */
+      readonly parts: PartsOf<Takes>;
+      /** Frees every slot that the decision took. */
+      release(): Promise<void>;
+    }
+);
 
 /**
  * One decision over several limiters and keys. A refusal by one charges none, and has the longest wait.
@@ -34,35 +49,40 @@ export type JointDecision = ({ readonly allowed: true } | Refusal) & {
  *   { limiter: perTenant, key: tenantId, limit: plan.requestsPerMinute },
  * ]);
  */
-export async function takeAll(takes: readonly Take[]): Promise<JointDecision> {
-  const parts = await Promise.all(takes.map(prepare));
+export async function takeAll<const Takes extends readonly Take[]>(takes: Takes): Promise<JointDecision<Takes>> {
+  const members = await Promise.all(takes.map(prepare));
   let refused: Refusal | undefined;
-  for (const part of parts.toSorted((a, b) => a.charge.order() - b.charge.order())) {
+  for (const member of members.toSorted((a, b) => a.share.order() - b.share.order())) {
     // After a refusal the rest are only asked for their waits.
-    part.decision = await (refused ? part.charge.preview() : part.charge.apply());
-    if (!part.decision.allowed) refused = longest([refused, part.decision]);
+    member.decision = await (refused ? member.share.preview() : member.share.apply());
+    if (!member.decision.allowed) refused = longest([refused, member.decision]);
   }
-  if (refused) await Promise.all(parts.map(({ charge }) => charge.withdraw()));
+  if (refused) await Promise.all(members.map(({ share }) => share.withdraw()));
 
   const isAllowed = !refused;
-  const deciding = parts.flatMap(({ name, charge, decision }) =>
-    decision?.allowed === isAllowed ? { name, charge, decision } : [],
+  const deciding = members.flatMap(({ name, share, decision }) =>
+    decision?.allowed === isAllowed ? { name, share, decision } : [],
   );
-  await Promise.all(deciding.map(({ charge, decision }) => charge.close(decision)));
-  const quotas = deciding.flatMap(({ name, decision }) => (decision.enforced ? { name, ...decision } : []));
-  if (!refused) return { allowed: true, quotas };
-  const { reason, rule, retryAfterSeconds } = refused;
-  return { allowed: false, reason, rule, retryAfterSeconds, quotas };
+  await Promise.all(deciding.map(({ share, decision }) => share.close(decision)));
+  const parts: readonly Part[] = deciding.map(({ name, decision }) => ({ name, ...decision }));
+  const quotas = parts.filter(({ enforced }) => enforced);
+  if (refused) {
+    const { reason, rule, retryAfterSeconds } = refused;
+    return { allowed: false, reason, rule, retryAfterSeconds, quotas };
+  }
+  async function release(): Promise<void> {
+    await Promise.all(parts.map((part) => part.release?.()));
+  }
+  return { allowed: true, quotas, parts: parts as PartsOf<Takes>, release };
 }
 
-/** One limiter's part in the joint decision. */
-interface Part {
+interface Member {
   readonly name: string;
-  readonly charge: Charge;
-  decision?: RateDecision;
+  readonly share: Share;
+  decision?: RateDecision | SlotDecision;
 }
 
-async function prepare({ limiter, key, ...options }: Take): Promise<Part> {
-  check(rateLimiterSchema, limiter, 'INVALID_OPTIONS', ['limiter']);
-  return { name: limiter.name, charge: await internalsOf<RateInternals>(limiter).prepare(key, options) };
+async function prepare({ limiter, key, ...options }: Take): Promise<Member> {
+  check(limiterSchema, limiter, 'INVALID_OPTIONS', ['limiter']);
+  return { name: limiter.name, share: await internalsOf<RateInternals>(limiter).prepare(key, options) };
 }

@@ -11,7 +11,12 @@ const LATE_WRITE_MS = 5000;
 export function spending(known: Item, quota: Quota, nowMs: number, units: number, receipt: string): Spend {
   const slice = currentSlice(quota, nowMs);
   const ifAtMost = (known.counts?.[slice] ?? 0) + roomIn(known, quota, nowMs) - units;
-  return { ...adding(known, quota, nowMs, slice), units, receipt, ifAtMost };
+  return {
+    ...adding(known, quota, nowMs, slice),
+    units,
+    receipt,
+    ifAtMost: Math.min(ifAtMost, Number.MAX_SAFE_INTEGER),
+  };
 }
 
 /** The write for a cost that was known only afterwards. It may overdraw. */
@@ -33,15 +38,18 @@ export function oldSlices(item: Item, quota: Quota, nowMs: number): number[] {
 }
 
 /** Each write that adds units also drops what it knows to be old. */
-function adding(known: Item, quota: Quota, nowMs: number, slice: number): Omit<Spend, 'units' | 'receipt'> {
+export function adding(known: Item, quota: Quota, nowMs: number, slice: number): Omit<Spend, 'units' | 'receipt'> {
+  // A write may arrive up to a window late, and even then must not make the item expire while units are in view.
+  const neededUntilMs = nowMs + 2 * quota.windowMs + quota.windowMs / SLICES_IN_WINDOW;
+  // A caller's own period can be longer than that.
+  const periodEndsMs = quota.period ? [slice, ...slicesOf(known, quota, nowMs).map(({ name }) => name)] : [];
   return {
     kind: 'spend',
     slice,
     dropSlices: fewOf([...justExpired(quota, nowMs), ...expired(known, quota, nowMs)]),
     dropReceipts: oldReceipts(known),
     nowSeconds: secondAfter(nowMs),
-    // A write may arrive up to a window late, and even then must not make the item expire while units are in view.
-    expiresAtSeconds: secondAfter(nowMs + 2 * quota.windowMs + quota.windowMs / SLICES_IN_WINDOW + LATE_WRITE_MS),
+    expiresAtSeconds: secondAfter(Math.max(neededUntilMs, ...periodEndsMs) + LATE_WRITE_MS),
   };
 }
 

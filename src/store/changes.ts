@@ -19,7 +19,7 @@ export const GUESSES_KEPT = 3;
 export function applyChange(item: Item, change: Change): Item | undefined {
   const isRepeat = 'receipt' in change && change.kind !== 'withdraw' && hasReceipt(item, change.receipt);
   const after = isRepeat ? undefined : apply(item, change);
-  if (!after || !('dropReceipts' in change)) return after;
+  if (!after || !('dropReceipts' in change) || change.dropReceipts.length === 0) return after;
   return { ...after, receipts: omit(after.receipts, change.dropReceipts) };
 }
 

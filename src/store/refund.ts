@@ -2,7 +2,7 @@ import type { Item, Refund, WriteResult } from './contract.js';
 import { hasEveryReceiptSince, hasReceipt, newReceipt, oldReceipts, WRITES_SURVIVED } from './receipts.js';
 
 /** Each round lets through at least `WRITES_SURVIVED` of the refunds that race for one key. */
-const MAX_ROUNDS = 20;
+const MAX_ROUNDS = 50;
 
 /** Says how many units to take off each slice of the item as it stands. */
 export type RefundPlan = (item: Item) => Refund['units'];
@@ -19,8 +19,11 @@ export interface ItemAccess {
  */
 export class PendingRefund {
   readonly #receipt = newReceipt();
-  /** How many writes the item had when a copy was last sent. */
-  #sentAfterWrites: number | undefined;
+  /** The copies that may have applied unseen, each with how many writes the item had when it was sent. */
+  readonly #unanswered = new Set<{ readonly afterWrites: number }>();
+  #hasApplied = false;
+  /** It was given up, and may not have applied. */
+  hasLapsed = false;
 
   constructor(private readonly plan: RefundPlan) {}
 
@@ -29,13 +32,19 @@ export class PendingRefund {
     let item = await access.read();
     // From the first look only: later ones would name the receipts that racing refunds need as their proof.
     const dropReceipts = oldReceipts(item);
-    for (let round = 0; round < MAX_ROUNDS; round++) {
-      const refund = this.#isStillOwed(item) && this.changeFor(item);
-      if (!refund) break;
-      this.#sentAfterWrites = item.writes ?? 0;
-      ({ item } = await access.write({ ...refund, dropReceipts }));
+    for (let round = 0; ; round++) {
+      this.#hasApplied ||= hasReceipt(item, this.#receipt);
+      const refund = !this.#hasApplied && this.changeFor(item);
+      if (!refund) return item;
+      this.hasLapsed = round === MAX_ROUNDS || !this.#hasNoCopyIn(item);
+      if (this.hasLapsed) return item;
+      const copy = { afterWrites: item.writes ?? 0 };
+      this.#unanswered.add(copy);
+      const result = await access.write({ ...refund, dropReceipts });
+      this.#hasApplied ||= result.applied;
+      if (!result.wasResent) this.#unanswered.delete(copy);
+      ({ item } = result);
     }
-    return item;
   }
 
   /** Returns undefined if the item has nothing to give back. */
@@ -46,8 +55,7 @@ export class PendingRefund {
     return { kind: 'refund', units, untilWrites, receipt: this.#receipt, dropReceipts: [] };
   }
 
-  #isStillOwed(item: Item): boolean {
-    if (this.#sentAfterWrites === undefined) return true;
-    return !hasReceipt(item, this.#receipt) && hasEveryReceiptSince(item, this.#sentAfterWrites);
+  #hasNoCopyIn(item: Item): boolean {
+    return [...this.#unanswered].every(({ afterWrites }) => hasEveryReceiptSince(item, afterWrites));
   }
 }

@@ -1,6 +1,6 @@
 // Both limiters behind one face. An instance says whether a guess reached the check, or a call was admitted.
 import { DynamoDB } from '@aws-sdk/client-dynamodb';
-import { createLockout, createRateLimiter } from 'lambda-limiter';
+import { createConcurrencyLimiter, createLockout, createRateLimiter } from 'lambda-limiter';
 import { dynamoStore } from 'lambda-limiter/dynamodb';
 import { RateLimiterDynamo } from 'rate-limiter-flexible';
 import { attempt, SECRET } from '../support/world.js';
@@ -12,10 +12,14 @@ export function ours(endpoint, now = Date.now) {
   const shared = { store, secret: SECRET, now, onEvent() {} };
   const lockout = createLockout({ ...shared, name: 'login' });
   const limiter = createRateLimiter({ ...shared, name: 'api', limit: 100, window: '1m' });
+  const tokens = createRateLimiter({ ...shared, name: 'tokens', limit: 1e6, window: 'calendar-month' });
+  const inFlight = createConcurrencyLimiter({ ...shared, name: 'work', limit: 3, maxHold: '30s' });
   return {
     signIn: async (resource, isRight) =>
       (await attempt(lockout, isRight ? 'success' : 'failure', { resource, ip: IP })).allowed,
     call: async (key) => (await limiter.take(key)).allowed,
+    meter: async (key, cost) => (await tokens.take(key, { cost: 100 })).settle(cost),
+    hold: async (key) => (await inFlight.take(key)).release(),
   };
 }
 

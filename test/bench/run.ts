@@ -9,7 +9,7 @@ import { simulateMonth } from './month.js';
 import { costsOfLogin } from './reference-login.js';
 import { chart, comparison, table } from './report.js';
 import { compareScales } from './scale.js';
-import { compareWorkloads } from './workloads.js';
+import { compareWorkloads, costsOfMetering } from './workloads.js';
 
 const { values: options } = parseArgs({ options: { chart: { type: 'string' } } });
 console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0].model}. This takes about six minutes.\n`);
@@ -23,6 +23,7 @@ console.log(month.text);
 const engine = await startEngine();
 const workloads = await compareWorkloads(engine);
 console.log(comparison(['Over 8 instances', 'Ours', 'Peer'], workloads));
+console.log(table(['Metering', 'Writes', 'Reads'], await costsOfMetering(engine)));
 const coldStarts = await compareColdStarts(engine);
 console.log(comparison(['A guarded handler', 'Ours', 'Other'], coldStarts));
 const costColumns = ['Writes', 'Reads', 'ms', 'DynamoDB $', 'Lambda and logs $', 'Gateway and WAF $', '$ a million'];

@@ -93,3 +93,19 @@ export async function compareWorkloads({ endpoint, measure }) {
     { label: 'A guess a second for five minutes: requests', values: slow },
   ];
 }
+
+/** Requests for one call, over 8 instances. The peer has neither feature. */
+export async function costsOfMetering({ endpoint, measure }) {
+  const fleet = times(8, () => ours(endpoint));
+  async function row(label, call) {
+    const key = randomUUID();
+    const { requests, reads } = await measure(() => inTurn(80, (n) => call(fleet[n % 8], key)));
+    return [label, (requests - reads) / 80, reads / 80];
+  }
+  return [
+    await row('A take, settled at its estimate', (one, key) => one.meter(key, 100)),
+    await row('A take, settled above its estimate', (one, key) => one.meter(key, 150)),
+    await row('A take, settled below its estimate', (one, key) => one.meter(key, 50)),
+    await row('A slot, taken and released', (one, key) => one.hold(key)),
+  ];
+}

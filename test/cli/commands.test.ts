@@ -168,6 +168,23 @@ describe('on call', () => {
     expect(await json('quota show alice --limiter me --limit 500')).toMatchObject({ remaining: 500 });
   });
 
+  test('shows, caps and frees slots, and sees a period that ends after the calendar month', async () => {
+    const limiters = { work: { limit: 3, maxHold: '30s' }, tokens: { limit: 100, window: 'calendar-month' } };
+    writeFileSync(join(folder, 'own.json'), JSON.stringify(limiters));
+    const own = (args) => local(`${args} --limiters own.json`);
+    const world = createWorld(dynamo.store);
+    const live = () => ({ now: Date.now, policy: livePolicy() });
+    await inTurn(2, () => world.inFlight(live()).take('k'));
+    expect((await own('quota show k --limiter work')).stdout).toMatch(/Free slots +1 of 3/);
+    expect((await own('policy set work.limit 2')).stdout).toMatch(/own limit, from a plan .* wins over work.limit/);
+    expect((await world.inFlight(live()).take('k')).reason).toBe('busy');
+    expect((await own('quota reset k --limiter work')).stdout).toContain('Cleared 2 slots');
+
+    const tokens = world.limiter({ name: 'tokens', ...limiters.tokens, ...live() });
+    await tokens.take('k', { cost: 30, resetsAt: Date.now() + 40 * 86_400_000 });
+    expect((await own('quota show k --limiter tokens')).stdout).toMatch(/Remaining +70 of 100/);
+  });
+
   test("every command of the runbook runs, with an attack's own hashes", async () => {
     const { key, client } = await attacked();
     const runbook = readFileSync('docs/operating.md', 'utf8').split('## Alarms')[1];

@@ -1,6 +1,6 @@
 import { AdminInitiateAuthCommand, CognitoIdentityProviderClient } from '@aws-sdk/client-cognito-identity-provider';
 import { memoryAdapter } from 'better-auth/adapters/memory';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { authWithLimits } from '../../docs/examples/better-auth.js';
 import { cognitoLogin } from '../../docs/examples/cognito-login.js';
 import { passportSite } from '../../docs/examples/express-passport.js';
@@ -11,11 +11,13 @@ import { codeChecker } from '../../docs/examples/one-time-code.js';
 import { meteredApi } from '../../docs/examples/paid-api.js';
 import { parsedLogin } from '../../docs/examples/powertools-parser.js';
 import { linkHandler } from '../../docs/examples/protected-link.js';
+import { pacedWorker } from '../../docs/examples/queue-worker.js';
 import { accountRoutes } from '../../docs/examples/unlock-by-mail.js';
 import { parseAddress } from '../../src/identity/address.js';
+import { simulate } from '../simulation/time.js';
 import { lambdaContext, received, restEvent } from '../support/events.js';
 import { mockService } from '../support/mocks.js';
-import { ALICE, addressNumber, attempt, createWorld, inTurn } from '../support/world.js';
+import { ALICE, addressNumber, attempt, createWorld, inParallel, inTurn, START_MS, times } from '../support/world.js';
 
 describe('a one-time code', () => {
   test('locks after 3 wrong guesses, a resend and 2 more', async () => {
@@ -68,18 +70,54 @@ const isRight = async (_, password) => password === 'right';
 const caller = (handler) => async (request) => received(await handler(restEvent(request), lambdaContext()));
 const statusesOf = (replies) => replies.map(({ status }) => status);
 
-test('a paid API charges the tokens afterwards, by plan, and starts afresh next month', async () => {
-  const world = createWorld();
-  const planOf = async (customer) => (customer === 'pro' ? 50_000 : 1000);
-  const call = caller(meteredApi(world.options(), planOf, async () => ({ text: 'ok', tokens: 600 })));
-  const calls = (count, apiKeyId) => inTurn(count, () => call({ identity: { apiKeyId } }));
-  const free = await calls(3, 'free');
-  expect(statusesOf(free)).toEqual([200, 200, 429]);
-  expect(free[1].headers.get('RateLimit')).toContain('"tokens";a=399');
-  expect(statusesOf(await calls(11, 'pro'))).toEqual([...Array(10).fill(200), 429]);
-  world.pass(free[2].body.retryAfterSeconds);
-  expect(statusesOf(await calls(1, 'free'))).toEqual([200]);
+describe('a paid API', () => {
+  function start(complete) {
+    const world = createWorld();
+    const renewsAt = () => new Date(START_MS + (world.nowMs < START_MS + 86_400_000 ? 1 : 31) * 86_400_000);
+    const planOf = async (customer) => ({ tokens: customer === 'pro' ? 50_000 : 2500, renewsAt: renewsAt() });
+    const call = caller(meteredApi(world.options(), planOf, complete));
+    return { world, call: (apiKeyId) => call({ identity: { apiKeyId } }) };
+  }
+
+  test("settles the true cost, and starts afresh on the customer's billing date", async () => {
+    const { world, call } = start(async () => ({ text: 'ok', tokens: 600 }));
+    const replies = await inTurn(4, () => call('free'));
+    expect([statusesOf(replies), replies[3].body.retryAfterSeconds]).toEqual([[200, 200, 200, 429], 86_400]);
+    expect(replies[1].headers.get('RateLimit')).toContain('"tokens";a=1300');
+    world.pass(86_400);
+    expect((await call('free')).status).toBe(200);
+  });
+
+  test.each([
+    ['free', 2],
+    ['pro', 3],
+  ])('lets a %s customer run %i calls at once', async (customer, most) => {
+    const refused = [];
+    const { call } = start(() => vi.waitUntil(() => refused.length === 6 - most).then(() => ({ tokens: 1000 })));
+    const replies = await inParallel(6, async () => {
+      const reply = await call(customer);
+      if (reply.status === 429) refused.push(reply);
+      return reply;
+    });
+    expect(replies.filter(({ status }) => status === 200)).toHaveLength(most);
+  });
+
+  test('charges nothing when the model fails', async () => {
+    const { call } = start(() => Promise.reject(new Error('down')));
+    await inTurn(5, () => expect(call('free')).rejects.toThrow('down'));
+  });
 });
+
+test("queue workers on many instances keep to a vendor's calls a second, and lose no job", () =>
+  simulate(1, async (time) => {
+    const calledAtMs = [];
+    const options = { ...createWorld().options(), now: () => START_MS + time.nowMs };
+    const send = async () => calledAtMs.push(time.nowMs);
+    await inParallel(8, () => pacedWorker(options, send)({ Records: times(10, () => ({ body: '' })) }));
+    const inOneSecond = calledAtMs.map((startMs) => calledAtMs.filter((ms) => ms >= startMs && ms < startMs + 1000));
+    expect([calledAtMs.length, Math.max(...inOneSecond.map(({ length }) => length))]).toEqual([80, 10]);
+    expect(time.nowMs).toBeLessThan(9000);
+  }));
 
 test('a Hono login locks, and its preflights are not counted', async () => {
   const call = caller(honoHandler(createWorld().options(), isRight));

@@ -93,6 +93,30 @@ describe.each([
     expect([body, headers.get('Retry-After')]).toEqual(['mine', '300']);
   });
 
+  test('a slot is held while a reply streams, and after a hang-up until the handler ends', async () => {
+    const inFlight = createWorld().inFlight({ limit: 1 });
+    const free = async () => (await inFlight.peek('k')).remaining;
+    const replies = [];
+    const port = await listen(
+      express().use(rateLimitGuard(inFlight, { key: () => 'k' }), (_, res) => replies.push(res)),
+    );
+
+    const streamed = sendTo(port, {});
+    await vi.waitFor(() => replies[0].write('x'));
+    expect(await free()).toBe(0);
+    replies[0].end('y');
+    expect([(await streamed).body, await free()]).toEqual(['xy', 1]);
+
+    const client = request({ host: '127.0.0.1', port })
+      .on('error', () => {})
+      .end();
+    await vi.waitFor(() => expect(replies).toHaveLength(2));
+    await Promise.all([once(replies[1], 'close'), client.destroy()]);
+    expect(await free()).toBe(0);
+    replies[1].end();
+    await vi.waitFor(async () => expect(await free()).toBe(1));
+  });
+
   test("a route is found from the app's root, and from the router that holds the guard", async () => {
     const world = createWorld();
     const routes = { 'POST /api/a': world.limiter({ name: 'a' }), 'POST /b': world.limiter({ name: 'b' }) };

@@ -4,7 +4,7 @@ import { describe, expect, test, vi } from 'vitest';
 import { recommendedRules } from '../../src/index.js';
 import { albEvent, httpApiEvent, latticeEvent, restEvent } from '../support/events.js';
 import { FRONT_ENDS, ORIGIN } from '../support/front-ends.js';
-import { createWorld, inParallel, inTurn } from '../support/world.js';
+import { ALICE, createWorld, inParallel, inTurn } from '../support/world.js';
 
 const WRONG = { username: 'alice', password: 'hunter2' };
 const RIGHT = { username: 'alice', password: 'right' };
@@ -391,6 +391,66 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
       });
       const { statuses } = client([guard], ok);
       expect([await statuses(2, {}, { method: 'PUT' }), await statuses(2, {})].flat()).toEqual([200, 200, 200, 429]);
+    });
+
+    test.each([
+      ['the true cost', () => 7, 200, 93, 0],
+      ['nothing for a 5xx', ({ statusCode }) => (statusCode >= 500 ? 0 : undefined), 503, 100, 0],
+      ['the estimate, given undefined', () => undefined, 200, 60, 0],
+      ['the estimate, given a fraction', () => 1.5, 200, 60, 1],
+      ['the estimate, if it throws', () => Promise.reject(new SyntaxError('bug')), 200, 60, 1],
+      ['what the request says', async (_, input) => (await front.json(input)).used, 200, 97, 0],
+    ])('finalCost charges %s', async (_, finalCost, status, remaining, reports) => {
+      const world = createWorld();
+      const limiter = world.limiter();
+      const guard = rateLimitGuard(limiter, { key: () => 'k', cost: () => 40, finalCost });
+      const reply = await client([guard], () => status).post({ used: 3 });
+      expect([reply.status, (await limiter.peek('k')).remaining, troubleIn(world).length]).toEqual([
+        status,
+        remaining,
+        reports,
+      ]);
+      expect(reply.headers.get('RateLimit')).toContain(`a=${remaining};`);
+    });
+
+    test("an inner guard's finalCost settles a limiter that an outer guard has charged", async () => {
+      const limiter = createWorld().limiter();
+      const guards = [rateLimitGuard(limiter), rateLimitGuard(limiter, { cost: () => 40, finalCost: () => 7 })];
+      await client(guards, ok).post({});
+      expect((await limiter.peek({ ip: ALICE.ip })).remaining).toBe(93);
+    });
+
+    test.each([
+      [0, 429, '"api";q=0;w=60'],
+      [Number.POSITIVE_INFINITY, 200, null],
+    ])('a plan of %d is a %i, with valid headers', async (plan, status, policy) => {
+      const guard = rateLimitGuard(createWorld().limiter(), { limit: () => plan, olderHeaders: true });
+      const { headers, ...reply } = await client([guard], ok).post({});
+      expect([reply.status, headers.get('RateLimit-Policy')]).toEqual([status, policy]);
+      expect([...headers].join()).not.toMatch(/Infinity|NaN/);
+    });
+
+    test("the guard's resetsAt applies to its calendar limiters alone", async () => {
+      const world = createWorld();
+      const limits = [world.limiter(), world.limiter({ name: 'month', window: 'calendar-month', limit: 1 })];
+      const { post } = client([rateLimitGuard(limits, { resetsAt: () => new Date(world.nowMs + 500_000) })], ok);
+      expect((await inTurn(2, () => post({})))[1].headers.get('Retry-After')).toBe('500');
+    });
+
+    test('caps requests in flight, and frees a slot when the handler ends or throws', async () => {
+      const world = createWorld();
+      const waiting = [];
+      const guard = rateLimitGuard([world.inFlight({ limit: 2 }), world.limiter()], { cost: () => 10 });
+      const { post } = client([guard], () => new Promise((resolve, reject) => waiting.push({ resolve, reject })));
+      const running = inParallel(2, () => post({}));
+      await vi.waitFor(() => expect(waiting).toHaveLength(2));
+      const refused = await post({});
+      expect([refused.status, refused.body.reason, refused.headers.get('Retry-After')]).toEqual([429, 'busy', '1']);
+      waiting[0].resolve(200);
+      waiting[1].reject(new Error('crash'));
+      await running;
+      expect((await world.inFlight({ limit: 2 }).peek({ ip: ALICE.ip })).remaining).toBe(2);
+      expect([(await world.limiter().peek({ ip: ALICE.ip })).remaining, troubleIn(world)]).toEqual([80, []]);
     });
 
     test('refuses a stub or a copy of a limiter, and says what to use in a test', () => {

@@ -1,4 +1,5 @@
 import { createServer } from 'node:http';
+import middy from '@middy/core';
 import middy6 from '@middy/core';
 import httpErrorHandler from '@middy/http-error-handler';
 import ky from 'ky';
@@ -171,4 +172,11 @@ test.each([
   [(limiter) => [limiter, { key: 'session' }], /key is 'session'; use one of 'ip', 'user'/],
 ])('construction refuses case %#', (argumentsOf, message) => {
   expect(() => rateLimitGuard(...argumentsOf(createWorld().limiter()))).toThrow(message);
+});
+
+test("a slot is freed at middy's early time-out", async () => {
+  const inFlight = createWorld().inFlight({ limit: 1 });
+  const handler = middy(() => new Promise(() => {})).use(rateLimitGuard(inFlight, { key: () => 'k' }));
+  await expect(handler(restEvent(), lambdaContext(20))).rejects.toThrow(/abort/i);
+  expect((await inFlight.peek('k')).remaining).toBe(1);
 });

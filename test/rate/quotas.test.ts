@@ -84,7 +84,7 @@ test('a joint decision refuses a copy of a limiter, whose own methods it would b
   const real = createWorld().limiter();
   const copy = { ...real, take: (...args) => real.take(...args) };
   const deciding = takeAll([real, copy].map((limiter) => ({ limiter, key: 'k' })));
-  await expect(deciding).rejects.toThrow(/give the result of createRateLimiter\(\) itself/);
+  await expect(deciding).rejects.toThrow(/or createRateLimiter\(\) itself/);
   expect(await remainingOf(real)).toBe(100);
 });
 
@@ -210,7 +210,7 @@ test.each([
   [(limiter) => limiter.adjust('k', 1.5), /^INVALID_COST: units is 1.5; give a whole number/],
   [(limiter) => limiter.adjust('k', '5'), /units is '5'/],
   [(limiter) => limiter.adjust('k', Number.NaN), /units is NaN/],
-  [(limiter) => limiter.take('k', { limit: 0 }), /^INVALID_LIMIT: limit is 0; give a whole number from 1/],
+  [(limiter) => limiter.take('k', { limit: -1 }), /^INVALID_LIMIT: limit is -1; give a whole number from 0/],
   [(limiter) => limiter.peek('k', { limit: null }), /limit is null/],
   [(limiter) => limiter.reset(''), /^INVALID_KEY/],
 ])('bad number %# is a clear error, and changes nothing', async (call, message) => {

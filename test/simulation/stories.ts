@@ -1,13 +1,14 @@
 import { billingStory } from './billing-story.js';
 import { WEATHERS } from './fleet.js';
 import { lockoutStory } from './lockout-story.js';
+import { settlingStory, slotsStory } from './metering-stories.js';
 import { monthStory } from './month-story.js';
 import { rateStory } from './rate-story.js';
 import { simulate } from './time.js';
 
 /** The seed also chooses the weather. */
 export async function runSeed(seed) {
-  for (const story of [lockoutStory, rateStory, billingStory, monthStory]) {
+  for (const story of [lockoutStory, rateStory, billingStory, monthStory, settlingStory, slotsStory]) {
     await simulate(seed, (time) => story(time, WEATHERS[seed % WEATHERS.length]));
   }
 }

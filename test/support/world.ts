@@ -1,4 +1,4 @@
-import { createLockout, createRateLimiter, memoryStore } from '../../src/index.js';
+import { createConcurrencyLimiter, createLockout, createRateLimiter, memoryStore } from '../../src/index.js';
 
 export const SECRET = 'a-test-secret-of-at-least-32-characters';
 export const START_MS = 1_700_000_000_000;
@@ -23,6 +23,8 @@ export function createWorld(newStore) {
     }),
     lockout: (options) => createLockout({ name: 'login', ...world.options(), ...options }),
     limiter: (options) => createRateLimiter({ name: 'api', limit: 100, window: '1m', ...world.options(), ...options }),
+    inFlight: (options) =>
+      createConcurrencyLimiter({ name: 'work', limit: 3, maxHold: '30s', ...world.options(), ...options }),
   };
   return world;
 }

@@ -5,7 +5,7 @@ import type { HttpResponse } from '../../http/response.js';
 import { at } from '../../http/sources/probe.js';
 import { createLockout, createRateLimiter } from '../../index.js';
 import { internalsOf } from '../../limiter/internals.js';
-import type { RateInternals } from '../../rate/rate-limiter.js';
+import type { RateInternals } from '../../rate/share.js';
 import { type Accounts, mailAddressOf } from './accounts.js';
 import { type ApiHandler, apiHandler, json, limitGuard } from './http.js';
 import { parseBody, username } from './json-body.js';
@@ -60,7 +60,7 @@ export function unlockLinkHandler(runtime: Runtime, { accounts, sendMail, pageUr
       });
     await waited;
     if (!isDone) logger.warn('The unlock link was still being sent when the reply was due, and may be late or lost');
-    const { limit, windowMs } = internalsOf<RateInternals>(mails).quota();
+    const { limit, windowMs } = internalsOf<Required<RateInternals>>(mails).quota();
     const detail =
       'If that account has an email address and has not reached its limit of mails, we try to send it a link. ' +
       'If none arrives, use the newest that did, or contact support.';

@@ -7,10 +7,12 @@ import {
   type Change,
   DEFAULT_TIMEOUT_MS,
   type Item,
+  type ItemKey,
   type Release,
   type Spend,
   type Store,
   type Withdraw,
+  type WriteResult,
 } from '../contract.js';
 import { PendingRefund } from '../refund.js';
 import type { Counter } from './visit.js';
@@ -182,7 +184,7 @@ export class Outbox {
     letter.wasSent = true;
     const access = {
       read: () => this.#persistently((signal) => this.store.read(key, signal)),
-      write: (change: Change) => this.#persistently((signal) => this.store.write(key, change, signal)),
+      write: (change: Change) => this.#write(key, change),
     };
     if (content instanceof PendingRefund) {
       // A refund may be for units that another letter brings.
@@ -191,6 +193,15 @@ export class Outbox {
     const item = content instanceof PendingRefund ? await content.send(access) : (await access.write(content)).item;
     this.remove(letter);
     return item;
+  }
+
+  async #write(key: ItemKey, change: Change): Promise<WriteResult> {
+    let copies = 0;
+    const result = await this.#persistently((signal) => {
+      copies += 1;
+      return this.store.write(key, change, signal);
+    });
+    return copies > 1 ? { ...result, wasResent: true } : result;
   }
 
   /** The instance may never run again, so a letter gets its further tries at once. */

@@ -83,6 +83,7 @@ export class ResilientVisit implements FirstVisit {
     if (!this.calls.line.isFollowUp) await this.read(counter);
     const refund = new PendingRefund(plan);
     const stored = await this.calls.deliver(outbox.add(counter, refund));
+    if (refund.hasLapsed) this.calls.line.degraded = true;
     if (stored) return stored;
     const change = refund.changeFor(fallback.read(counter));
     return change ? fallback.write(counter, change).item : fallback.read(counter);

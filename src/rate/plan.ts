@@ -1,0 +1,41 @@
+// A caller's own limit and period, in place of the limiter's.
+import { DAY_MS } from '../base/duration.js';
+import { LimiterError } from '../base/errors.js';
+import { check, must, show } from '../base/validate.js';
+import type { Quota } from './quota.js';
+import type { PlanOptions } from './share.js';
+
+/** A year, with room to spare. */
+export const LONGEST_OWN_PERIOD_MS: number = 400 * DAY_MS;
+
+export function checkLimit(limit: unknown, most: number): void {
+  const isCount = Number.isInteger(limit) && Number(limit) >= 0 && Number(limit) <= most;
+  if (isCount || limit === undefined) return;
+  const remedy = `give a whole number from 0 to ${most}, or Infinity`;
+  check(
+    must((value) => value === Number.POSITIVE_INFINITY, remedy),
+    limit,
+    'INVALID_LIMIT',
+    ['limit'],
+  );
+}
+
+/** `isCalendar` is about the window in the code. Returns epoch milliseconds. */
+export function checkResetsAt(resetsAt: unknown, isCalendar: boolean, nowMs: number): number | undefined {
+  if (resetsAt === undefined) return undefined;
+  const invalid = (problem: string): LimiterError =>
+    new LimiterError('INVALID_RESETS_AT', `resetsAt is ${show(Number(resetsAt) || resetsAt)}${problem}.`, ['resetsAt']);
+  const endMs = resetsAt instanceof Date ? resetsAt.getTime() : resetsAt;
+  if (!isCalendar)
+    throw invalid(", but the window slides; give the limiter window: 'calendar-month' or 'calendar-day'");
+  if (typeof endMs !== 'number' || Number.isNaN(endMs)) throw invalid('; give a valid Date, or epoch milliseconds');
+  if (endMs > nowMs + LONGEST_OWN_PERIOD_MS) throw invalid(', which is over 400 days away; give epoch milliseconds');
+  if (endMs > nowMs) return Math.ceil(endMs);
+  if (endMs > 0 && endMs < nowMs / 100) throw invalid(', which looks like seconds; give epoch milliseconds, or a Date');
+  throw invalid(", which is in the past; give the end of the caller's current period");
+}
+
+export function underPlan(quota: Quota, limit: PlanOptions['limit'], endsAtMs: number | undefined): Quota {
+  // The live policy may have made the window a sliding one.
+  return { ...quota, limit: limit ?? quota.limit, endsAtMs: quota.period && endsAtMs };
+}
