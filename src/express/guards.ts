@@ -1,16 +1,16 @@
-import type { Request, RequestHandler } from 'express';
+import type { Request } from 'express';
 import type { Limits } from '../http/limit-table.js';
 import { LockoutCheck, type LockoutCheckOptions, type LockoutMethods } from '../http/lockout-check.js';
 import { RateCheck, type RateCheckOptions } from '../http/rate-check.js';
 import { toHeaderLines } from '../http/sources/headers.js';
 import type { Lockout } from '../lockout/lockout.js';
-import { toMiddleware } from './middleware.js';
+import { type Middleware, toMiddleware } from './middleware.js';
 
-export interface LockoutGuardOptions extends LockoutCheckOptions<Request, unknown> {}
+export interface LockoutGuardOptions<Req extends Request = Request> extends LockoutCheckOptions<Req, unknown> {}
 
-export type LockoutGuard = RequestHandler & LockoutMethods<Request>;
+export type LockoutGuard = Middleware & LockoutMethods<Request>;
 
-export interface RateLimitGuardOptions extends RateCheckOptions<Request, unknown> {}
+export interface RateLimitGuardOptions<Req extends Request = Request> extends RateCheckOptions<Req, unknown> {}
 
 /**
  * Refuses a locked client before the handler runs, and counts the handler's failures. Put it after the body parser.
@@ -19,9 +19,12 @@ export interface RateLimitGuardOptions extends RateCheckOptions<Request, unknown
  * const resource = (req) => req.body?.username;
  * app.post('/login', lockoutGuard(lockout, { resource, outcome: byStatus({ success: [200] }) }), signIn);
  */
-export function lockoutGuard(lockout: Lockout, options: LockoutGuardOptions): LockoutGuard {
+export function lockoutGuard<Req extends Request = Request>(
+  lockout: Lockout,
+  options: LockoutGuardOptions<Req>,
+): LockoutGuard {
   const check = new LockoutCheck(lockout, options);
-  const methods = check.methods((req: Request) => toHeaderLines(req.headers));
+  const methods: LockoutMethods<Request> = check.methods((req: Request) => toHeaderLines(req.headers));
   return Object.assign(toMiddleware(check.admit, 'start'), methods);
 }
 
@@ -31,6 +34,9 @@ export function lockoutGuard(lockout: Lockout, options: LockoutGuardOptions): Lo
  * @example
  * app.use(rateLimitGuard([burst, daily], { key: 'user' }));
  */
-export function rateLimitGuard(limits: Limits<Request>, options: RateLimitGuardOptions = {}): RequestHandler {
-  return toMiddleware(new RateCheck(limits, options).admit, 'end');
+export function rateLimitGuard<Req extends Request = Request>(
+  limits: Limits<NoInfer<Req>>,
+  options: RateLimitGuardOptions<Req> = {},
+): Middleware {
+  return toMiddleware(new RateCheck<Req, unknown>(limits, options).admit, 'end');
 }

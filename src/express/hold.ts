@@ -24,8 +24,6 @@ export function holdReply(res: ServerResponse, moment: Moment, beforeSending: ()
     state = 'released';
     res.statusCode = statusCode;
     for (const { send } of held) send();
-    // A held write has told its caller to wait for this.
-    if (held.some(({ name }) => name === 'write')) res.emit('drain');
   }
 
   for (const name of SENDING) {
@@ -40,7 +38,8 @@ export function holdReply(res: ServerResponse, moment: Moment, beforeSending: ()
         held.push({ name, send: () => Reflect.apply(original, res, args) });
       }
       if (state === 'waiting') holdAndRelease().catch((error: Error) => res.destroy(error));
-      return name === 'write' ? false : res;
+      // A writer is never told to wait, since middleware such as compression would swallow the 'drain' that it needs.
+      return name === 'write' ? true : res;
     });
   }
 }

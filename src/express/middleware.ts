@@ -1,5 +1,6 @@
 // The way in and out for Express.
-import type { Request, RequestHandler, Response } from 'express';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Request, Response } from 'express';
 import { type Check, FREE_PASS, headersFor, type Incoming, type Pass, type Stop } from '../http/guard.js';
 import { type ClientRequest, takesOneCookie } from '../http/request.js';
 import { EXPOSE_HEADERS, exposing, type HttpResponse, isHttpResponse } from '../http/response.js';
@@ -9,20 +10,34 @@ import { watchErrors } from './errors.js';
 import { holdReply, type Moment } from './hold.js';
 import { readExpress } from './request.js';
 
+/** In Node's own types, so that Express still infers a route's parameters for the handlers after it. */
+export type Middleware = (req: IncomingMessage, res: ServerResponse, next: (error?: unknown) => void) => void;
+
 /** `settlesAt` is `'start'` for a guard that may set a cookie, and `'end'` for one that waits for a whole stream. */
-export function toMiddleware(check: Check<Request, unknown>, settlesAt: Moment): RequestHandler {
-  async function admit(req: Request, res: Response): Promise<boolean> {
+export function toMiddleware<Req extends Request>(check: Check<Req, unknown>, settlesAt: Moment): Middleware {
+  async function admit(req: Req, res: Response): Promise<boolean> {
     const incoming = await toIncoming(req);
     const result = await check(incoming);
     if ('problem' in result) await refuse(incoming, res, result);
     else if (result !== FREE_PASS) watchReply(incoming, res, result, settlesAt);
     return !('problem' in result);
   }
-  // Express 4 does nothing with a promise.
-  return (req, res, next) => void admit(req, res).then((mayPass) => mayPass && next(), next);
+  return (req, res, next) => {
+    const wasReadable = req.readable;
+    // Express 4 does nothing with a promise.
+    admit(req as Req, res as Response).then((mayPass) => mayPass && passOn(req, wasReadable, next), next);
+  };
 }
 
-async function toIncoming(req: Request): Promise<Incoming<Request>> {
+/** serverless-express marks the body as read once any middleware waits, and a later body parser would skip it. */
+function passOn(req: IncomingMessage, wasReadable: boolean, next: () => void): void {
+  const wasMarked = wasReadable && !req.readable && !req.readableEnded && !req.destroyed;
+  if (wasMarked) req.readable = true;
+  next();
+  if (wasMarked) req.readable = false;
+}
+
+async function toIncoming<Req extends Request>(req: Req): Promise<Incoming<Req>> {
   return {
     request: await readExpress(req),
     shared: sharedStateOf(req),

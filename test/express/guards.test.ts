@@ -23,6 +23,13 @@ describe.each([
   [5, express5],
 ])('Express %i', (_, express) => {
   describe.each(Object.entries(ADAPTERS))('under %s', (_, adapt) => {
+    test('a body parser after the guard still parses, and an unknown route is a 404', async () => {
+      const app = express().use(rateLimitGuard(createWorld().limiter()));
+      const send = adapt(app.post('/login', express.json(), (req, res) => res.json(req.body)));
+      expect((await send(restEvent({ body: { a: 1 } }))).body).toEqual({ a: 1 });
+      expect((await send(restEvent({ body: { a: 1 }, path: '/none' }))).status).toBe(404);
+    });
+
     test.each([restEvent, httpApiEvent, albEvent])('counts the true client of %o', async (toEvent) => {
       const world = createWorld();
       const app = express().set('trust proxy', true);
