@@ -32,7 +32,12 @@ export function toMiddleware<Req extends Request>(check: Check<Req, unknown>, se
 /** serverless-express marks the body as read once any middleware waits, and a later body parser would skip it. */
 function passOn(req: IncomingMessage, wasReadable: boolean, next: () => void): void {
   const wasMarked = wasReadable && !req.readable && !req.readableEnded && !req.destroyed;
-  if (wasMarked) req.readable = true;
+  if (wasMarked) {
+    req.readable = true;
+    // Express's own 404 then listens to the socket, which that adapter only makes up.
+    req.socket.on ??= () => req.socket;
+    req.socket.removeListener ??= () => req.socket;
+  }
   next();
   if (wasMarked) req.readable = false;
 }
