@@ -1,6 +1,6 @@
 import { Command } from 'commander';
-import { smokeTest } from '../src/app/local/smoke.js';
 import { messageOf } from '../src/base/errors.js';
+import { smokeTest } from '../src/cli/health/smoke.js';
 
 const [url = ''] = new Command('npm run smoke --')
   .description('Checks a running login API: wrong passwords for a random name until it locks, then the 429.')

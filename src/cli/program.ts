@@ -1,17 +1,17 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { DEFAULT_STACK_NAME } from '../app/outputs.js';
-import { ban, unban } from './ban-commands.js';
-import { catalogOf, type Deployment, findDeployment, type TargetFlags } from './deployment.js';
-import { doctor } from './doctor.js';
-import { lockoutOf, status, unlock } from './lock-commands.js';
-import { listLocks } from './locks-command.js';
-import { contentsOf } from './policy-change.js';
-import { applyPolicy, getPolicy, policyHistory, rollBackPolicy, setPolicy, unsetPolicy } from './policy-commands.js';
-import { readCurrent } from './policy-store.js';
-import { resetQuota, showQuota } from './quota-commands.js';
+import { ban, unban } from './bans/commands.js';
+import { catalogOf, type Deployment, findDeployment, type TargetFlags } from './common/deployment.js';
+import type { Answer, Terminal } from './common/terminal.js';
+import { doctor } from './health/doctor.js';
+import { listLocks } from './locks/list.js';
+import { lockoutOf, status, unlock } from './locks/status-and-unlock.js';
+import { contentsOf } from './policy/change.js';
+import { applyPolicy, getPolicy, policyHistory, rollBackPolicy, setPolicy, unsetPolicy } from './policy/commands.js';
+import { readCurrent } from './policy/store.js';
+import { resetQuota, showQuota } from './quotas/commands.js';
 import { replay } from './replay/command.js';
-import type { Answer, Terminal } from './terminal.js';
-import { addUser, changeUser } from './user-commands.js';
+import { addUser, changeUser } from './users/commands.js';
 
 export type Flags = TargetFlags & { readonly json?: boolean };
 type Run = (command: (deployment: Deployment, flags: Flags) => Promise<Answer>) => Promise<void>;

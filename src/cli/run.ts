@@ -1,8 +1,8 @@
 import { CommanderError } from 'commander';
 import { printable } from '../base/text.js';
-import { badInput, EXIT, toCliError } from './failures.js';
+import { badInput, EXIT, toCliError } from './common/failures.js';
+import type { Terminal } from './common/terminal.js';
 import { createProgram } from './program.js';
-import type { Terminal } from './terminal.js';
 
 /** Runs one command line, and returns the exit code. */
 export async function runCli(args: readonly string[], terminal: Terminal): Promise<number> {

@@ -6,7 +6,7 @@ import { checkAgainst } from '../../src/app/api/credentials.js';
 import { openLink } from '../../src/app/api/links.js';
 import { verifySession } from '../../src/app/api/sessions.js';
 import { createTable } from '../../src/app/local/aws.js';
-import { readHistory } from '../../src/cli/policy-store.js';
+import { readHistory } from '../../src/cli/policy/store.js';
 import { livePolicy } from '../../src/index.js';
 import v1 from '../fixtures/format-v1.json' with { type: 'json' };
 import v2 from '../fixtures/format-v2.json' with { type: 'json' };

@@ -1,9 +1,9 @@
-import { type Catalog, chooseLimiter, isLockout } from '../catalog.js';
-import { badInput } from '../failures.js';
-import { readPolicyFile } from '../policy-commands.js';
-import type { PolicyDocument } from '../policy-document.js';
-import { type Answer, showProgress, type Terminal } from '../terminal.js';
-import { readTextFile } from '../text-file.js';
+import { type Catalog, chooseLimiter, isLockout } from '../common/catalog.js';
+import { badInput } from '../common/failures.js';
+import { type Answer, showProgress, type Terminal } from '../common/terminal.js';
+import { readTextFile } from '../common/text-file.js';
+import { readPolicyFile } from '../policy/commands.js';
+import type { PolicyDocument } from '../policy/document.js';
 import { readHistory } from './history.js';
 import { rehearse } from './rehearsal.js';
 import { CAVEAT, describe, type Totals, tally } from './report.js';

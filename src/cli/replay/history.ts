@@ -4,7 +4,7 @@ import { show } from '../../base/validate.js';
 import { parseAddress } from '../../identity/address.js';
 import { isHash } from '../../identity/keys.js';
 import { normalizeResource, unusualSpelling } from '../../identity/resource.js';
-import { badInput } from '../failures.js';
+import { badInput } from '../common/failures.js';
 import { type Fields, objectReader, parseJson, readRecords } from './records.js';
 import { parseTime } from './times.js';
 

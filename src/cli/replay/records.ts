@@ -1,7 +1,7 @@
 // Turns the text of a CSV, TSV, JSON or JSON lines file into records with known field names.
 import Papa from 'papaparse';
 import { isRecord } from '../../base/validate.js';
-import { badInput } from '../failures.js';
+import { badInput } from '../common/failures.js';
 
 /** The names that each field goes by, best first, in lower case and without punctuation. */
 const FIELDS = {

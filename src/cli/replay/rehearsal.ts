@@ -11,8 +11,8 @@ import { policyReader } from '../../policy/live.js';
 import { applyChange } from '../../store/changes.js';
 import type { Change, Item, WriteResult } from '../../store/contract.js';
 import type { Visit } from '../../store/resilient/visit.js';
-import type { CodedLockout } from '../catalog.js';
-import type { PolicyDocument } from '../policy-document.js';
+import type { CodedLockout } from '../common/catalog.js';
+import type { PolicyDocument } from '../policy/document.js';
 import type { Column, History } from './history.js';
 
 const ADDRESSES_REMEMBERED = 100_000;

@@ -1,5 +1,5 @@
 import { printable } from '../../base/text.js';
-import { table } from '../terminal.js';
+import { table } from '../common/terminal.js';
 import type { History } from './history.js';
 
 const TIMELINE_WIDTH = 60;

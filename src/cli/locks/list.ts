@@ -1,6 +1,6 @@
-import type { Lockout } from '../index.js';
-import { stateOf } from './lock-commands.js';
-import { type Answer, showProgress, type Terminal, timeLeft } from './terminal.js';
+import type { Lockout } from '../../index.js';
+import { type Answer, showProgress, type Terminal, timeLeft } from '../common/terminal.js';
+import { stateOf } from './status-and-unlock.js';
 
 const WIDTHS = [25, 25, 12, 8];
 

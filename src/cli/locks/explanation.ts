@@ -1,6 +1,6 @@
 // Why a person is refused, in plain words.
-import type { CounterStatus, Inspection } from '../index.js';
-import { timeLeft } from './terminal.js';
+import type { CounterStatus, Inspection } from '../../index.js';
+import { timeLeft } from '../common/terminal.js';
 
 const WAYS_IN = 'A trusted device or a familiar address still gets in.';
 

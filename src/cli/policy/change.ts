@@ -1,13 +1,14 @@
 // Making one change to the policy: read, edit, publish, archive, and say what changed.
 import { setTimeout } from 'node:timers/promises';
-import { hasCode } from '../base/errors.js';
-import { check, isRecord, must } from '../base/validate.js';
-import { isHash } from '../identity/keys.js';
-import { type StoredBans, unseal } from '../policy/bans.js';
-import { BANS_KEY, parseStoredPolicy } from '../policy/document.js';
-import { checkPolicySize } from '../store/policy-size.js';
-import type { Deployment } from './deployment.js';
-import { toCliError } from './failures.js';
+import { hasCode } from '../../base/errors.js';
+import { check, isRecord, must } from '../../base/validate.js';
+import { isHash } from '../../identity/keys.js';
+import { type StoredBans, unseal } from '../../policy/bans.js';
+import { BANS_KEY, parseStoredPolicy } from '../../policy/document.js';
+import { checkPolicySize } from '../../store/policy-size.js';
+import type { Deployment } from '../common/deployment.js';
+import { toCliError } from '../common/failures.js';
+import type { Answer } from '../common/terminal.js';
 import {
   checkLeases,
   type Difference,
@@ -18,9 +19,8 @@ import {
   type PolicyDocument,
   valuesInForce,
   warningsAbout,
-} from './policy-document.js';
-import { archive, publish, readCurrent, type Version } from './policy-store.js';
-import type { Answer } from './terminal.js';
+} from './document.js';
+import { archive, publish, readCurrent, type Version } from './store.js';
 
 const MAX_TRIES = 30;
 const MAX_DIFF_LINES = 200;

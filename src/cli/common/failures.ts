@@ -1,5 +1,5 @@
-import { hasCode, LimiterError, messageOf } from '../base/errors.js';
-import { isHash } from '../identity/keys.js';
+import { hasCode, LimiterError, messageOf } from '../../base/errors.js';
+import { isHash } from '../../identity/keys.js';
 
 export const EXIT = { ok: 0, failed: 1, badInput: 2, conflict: 3 } as const;
 

@@ -1,12 +1,12 @@
-import { duration, toMs } from '../base/duration.js';
-import { check, show } from '../base/validate.js';
-import { parseRange, spellRange } from '../identity/address.js';
-import { checkHash } from '../identity/keys.js';
-import { type StoredBans, seal, unseal } from '../policy/bans.js';
-import type { Deployment } from './deployment.js';
-import { badInput, refuseHash } from './failures.js';
-import { changePolicy, contentsOf } from './policy-change.js';
-import type { Answer } from './terminal.js';
+import { duration, toMs } from '../../base/duration.js';
+import { check, show } from '../../base/validate.js';
+import { parseRange, spellRange } from '../../identity/address.js';
+import { checkHash } from '../../identity/keys.js';
+import { type StoredBans, seal, unseal } from '../../policy/bans.js';
+import type { Deployment } from '../common/deployment.js';
+import { badInput, refuseHash } from '../common/failures.js';
+import type { Answer } from '../common/terminal.js';
+import { changePolicy, contentsOf } from '../policy/change.js';
 
 export interface BanTarget {
   readonly range: string | undefined;

@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
-import { messageOf } from '../base/errors.js';
+import { messageOf } from '../../base/errors.js';
 import { badInput, CliError } from './failures.js';
 
 /** Decodes as a browser does: by the byte order mark if there is one, and otherwise as UTF-8. */

@@ -1,11 +1,11 @@
 import * as v from 'valibot';
-import { duration } from '../base/duration.js';
-import { check, fields, flag, isRecord, must } from '../base/validate.js';
-import { limiterFields } from '../limiter/options.js';
-import type { LockoutOptions } from '../lockout/lockout.js';
-import { checkRules, DEFAULT_RULES, type RuleSet } from '../lockout/rules.js';
-import { type CapOptions, capFields } from '../rate/concurrency-limiter.js';
-import { type QuotaOptions, quotaFields } from '../rate/quota.js';
+import { duration } from '../../base/duration.js';
+import { check, fields, flag, isRecord, must } from '../../base/validate.js';
+import { limiterFields } from '../../limiter/options.js';
+import type { LockoutOptions } from '../../lockout/lockout.js';
+import { checkRules, DEFAULT_RULES, type RuleSet } from '../../lockout/rules.js';
+import { type CapOptions, capFields } from '../../rate/concurrency-limiter.js';
+import { type QuotaOptions, quotaFields } from '../../rate/quota.js';
 import { badInput } from './failures.js';
 
 export type CodedLockout = Pick<LockoutOptions, 'caseSensitive' | 'trustDevices' | 'trustAddresses' | 'ipv6Prefix'> & {

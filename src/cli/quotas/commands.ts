@@ -1,5 +1,5 @@
-import { show } from '../base/validate.js';
-import { parseAddress } from '../identity/address.js';
+import { show } from '../../base/validate.js';
+import { parseAddress } from '../../identity/address.js';
 import {
   type ConcurrencyLimiter,
   createConcurrencyLimiter,
@@ -9,16 +9,16 @@ import {
   type QuotaReport,
   type RateKey,
   type RateLimiter,
-} from '../index.js';
-import { internalsOf } from '../limiter/internals.js';
-import { MAX_SLOTS } from '../rate/concurrency-limiter.js';
-import { LONGEST_OWN_PERIOD_MS } from '../rate/plan.js';
-import { MAX_UNITS } from '../rate/quota.js';
-import type { RateInternals } from '../rate/share.js';
-import { chooseLimiter, isCap, isQuota } from './catalog.js';
-import type { Deployment } from './deployment.js';
-import { badInput, CliError, refuseHash } from './failures.js';
-import { type Answer, table, timeLeft } from './terminal.js';
+} from '../../index.js';
+import { internalsOf } from '../../limiter/internals.js';
+import { MAX_SLOTS } from '../../rate/concurrency-limiter.js';
+import { LONGEST_OWN_PERIOD_MS } from '../../rate/plan.js';
+import { MAX_UNITS } from '../../rate/quota.js';
+import type { RateInternals } from '../../rate/share.js';
+import { chooseLimiter, isCap, isQuota } from '../common/catalog.js';
+import type { Deployment } from '../common/deployment.js';
+import { badInput, CliError, refuseHash } from '../common/failures.js';
+import { type Answer, table, timeLeft } from '../common/terminal.js';
 
 const NOTHING_COUNTED = 'Nothing is counted under this key. It has to be spelled as the code gives it, case included.';
 

@@ -1,14 +1,14 @@
 // Editing and checking a policy, as pure functions.
 
-import { isDuration, toMs } from '../base/duration.js';
-import { LimiterError } from '../base/errors.js';
-import { without } from '../base/lists.js';
-import { isRecord } from '../base/validate.js';
-import { overrideRules, ruleFields, withDefaults } from '../lockout/rules.js';
-import { toPolicy } from '../policy/document.js';
-import { capFields, overrideCap } from '../rate/concurrency-limiter.js';
-import { monthWarning, overrideQuota, quotaFields } from '../rate/quota.js';
-import { type Catalog, isCap, isLockout } from './catalog.js';
+import { isDuration, toMs } from '../../base/duration.js';
+import { LimiterError } from '../../base/errors.js';
+import { without } from '../../base/lists.js';
+import { isRecord } from '../../base/validate.js';
+import { overrideRules, ruleFields, withDefaults } from '../../lockout/rules.js';
+import { toPolicy } from '../../policy/document.js';
+import { capFields, overrideCap } from '../../rate/concurrency-limiter.js';
+import { monthWarning, overrideQuota, quotaFields } from '../../rate/quota.js';
+import { type Catalog, isCap, isLockout } from '../common/catalog.js';
 
 export type PolicyDocument = Readonly<Record<string, unknown>>;
 

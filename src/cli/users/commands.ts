@@ -1,14 +1,14 @@
-import { type Accounts, isMailAddress, mailAddressOf } from '../app/api/accounts.js';
-import { MAX_PASSWORD_LENGTH } from '../app/api/passwords.js';
-import { LOCKOUT_NAME, MAIL_QUOTA } from '../app/api/routes.js';
-import { printable } from '../base/text.js';
-import { show } from '../base/validate.js';
-import { isLongerThan, normalizeResource } from '../identity/resource.js';
-import type { Lockout } from '../index.js';
-import type { Deployment } from './deployment.js';
-import { badInput, CliError, toCliError } from './failures.js';
-import { lockoutOf } from './lock-commands.js';
-import { type Answer, readPassword, type Terminal } from './terminal.js';
+import { type Accounts, isMailAddress, mailAddressOf } from '../../app/api/accounts.js';
+import { MAX_PASSWORD_LENGTH } from '../../app/api/passwords.js';
+import { LOCKOUT_NAME, MAIL_QUOTA } from '../../app/api/routes.js';
+import { printable } from '../../base/text.js';
+import { show } from '../../base/validate.js';
+import { isLongerThan, normalizeResource } from '../../identity/resource.js';
+import type { Lockout } from '../../index.js';
+import type { Deployment } from '../common/deployment.js';
+import { badInput, CliError, toCliError } from '../common/failures.js';
+import { type Answer, readPassword, type Terminal } from '../common/terminal.js';
+import { lockoutOf } from '../locks/status-and-unlock.js';
 
 export async function addUser(
   deployment: Deployment,

@@ -1,8 +1,8 @@
 // The stored policy, and its last twenty versions.
-import { LimiterError } from '../base/errors.js';
-import { NOTICE_KEY, POLICY_KEY } from '../policy/document.js';
-import type { Store } from '../store/contract.js';
-import { listAll } from '../store/list-all.js';
+import { LimiterError } from '../../base/errors.js';
+import { NOTICE_KEY, POLICY_KEY } from '../../policy/document.js';
+import type { Store } from '../../store/contract.js';
+import { listAll } from '../../store/list-all.js';
 
 const VERSIONS_KEPT = 20;
 

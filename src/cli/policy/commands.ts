@@ -1,19 +1,13 @@
 import { parse, stringify } from 'yaml';
-import { LimiterError } from '../base/errors.js';
-import { check, isRecord, must, wholeNumber } from '../base/validate.js';
-import { checkPolicySize } from '../store/policy-size.js';
-import type { Catalog } from './catalog.js';
-import { readDataFile } from './data-file.js';
-import type { Deployment } from './deployment.js';
-import { badInput, CliError } from './failures.js';
-import {
-  changePolicy,
-  contentsOf,
-  contentsOrNone,
-  describeChanges,
-  readableBans,
-  settingsOf,
-} from './policy-change.js';
+import { LimiterError } from '../../base/errors.js';
+import { check, isRecord, must, wholeNumber } from '../../base/validate.js';
+import { checkPolicySize } from '../../store/policy-size.js';
+import type { Catalog } from '../common/catalog.js';
+import { readDataFile } from '../common/data-file.js';
+import type { Deployment } from '../common/deployment.js';
+import { badInput, CliError } from '../common/failures.js';
+import { type Answer, table } from '../common/terminal.js';
+import { changePolicy, contentsOf, contentsOrNone, describeChanges, readableBans, settingsOf } from './change.js';
 import {
   ADDRESS_LISTS,
   canonical,
@@ -27,9 +21,8 @@ import {
   warningsAbout,
   withoutPath,
   withValue,
-} from './policy-document.js';
-import { readCurrent, readHistory } from './policy-store.js';
-import { type Answer, table } from './terminal.js';
+} from './document.js';
+import { readCurrent, readHistory } from './store.js';
 
 /** Throws if the stored policy is one that the functions would refuse, ignore or misapply. Returns its version. */
 export async function checkPolicy({ store, catalog }: Deployment): Promise<number> {

@@ -1,5 +1,5 @@
 import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from 'yaml';
-import { LimiterError } from '../base/errors.js';
+import { LimiterError } from '../../base/errors.js';
 import { badInput } from './failures.js';
 import { readTextFile } from './text-file.js';
 

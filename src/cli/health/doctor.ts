@@ -1,10 +1,10 @@
 import { DescribeTableCommand, DescribeTimeToLiveCommand } from '@aws-sdk/client-dynamodb';
-import { isUsableSecret } from '../identity/keys.js';
-import { explain, isNamed } from '../store/dynamodb/failures.js';
-import type { Deployment } from './deployment.js';
-import { CliError, EXIT, toCliError } from './failures.js';
-import { checkPolicy } from './policy-commands.js';
-import { type Answer, table } from './terminal.js';
+import { isUsableSecret } from '../../identity/keys.js';
+import { explain, isNamed } from '../../store/dynamodb/failures.js';
+import type { Deployment } from '../common/deployment.js';
+import { CliError, EXIT, toCliError } from '../common/failures.js';
+import { type Answer, table } from '../common/terminal.js';
+import { checkPolicy } from '../policy/commands.js';
 
 /** Each says what it found, or throws the remedy. */
 const CHECKS: Readonly<Record<string, (deployment: Deployment) => Promise<string>>> = {

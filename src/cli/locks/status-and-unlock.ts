@@ -1,13 +1,20 @@
-import { mailKey } from '../app/api/mail-quota.js';
-import { LOCKOUT_NAME, MAIL_QUOTA } from '../app/api/routes.js';
-import { normalizeResource } from '../identity/resource.js';
-import { type CounterStatus, createLockout, type Inspection, type Lockout, livePolicy, type Target } from '../index.js';
-import { chooseLimiter, isLockout } from './catalog.js';
-import type { Deployment } from './deployment.js';
+import { mailKey } from '../../app/api/mail-quota.js';
+import { LOCKOUT_NAME, MAIL_QUOTA } from '../../app/api/routes.js';
+import { normalizeResource } from '../../identity/resource.js';
+import {
+  type CounterStatus,
+  createLockout,
+  type Inspection,
+  type Lockout,
+  livePolicy,
+  type Target,
+} from '../../index.js';
+import { chooseLimiter, isLockout } from '../common/catalog.js';
+import type { Deployment } from '../common/deployment.js';
+import { badInput, refuseHash } from '../common/failures.js';
+import { type Answer, table, timeLeft } from '../common/terminal.js';
+import { limiterOf } from '../quotas/commands.js';
 import { explain } from './explanation.js';
-import { badInput, refuseHash } from './failures.js';
-import { limiterOf } from './quota-commands.js';
-import { type Answer, table, timeLeft } from './terminal.js';
 
 export async function status(deployment: Deployment, limiter: string | undefined, target: Target): Promise<Answer> {
   checkTarget(target);
