@@ -1,4 +1,4 @@
-import { CfnResource, Fn, Names, Stack } from 'aws-cdk-lib';
+import { CfnResource, Fn, Names, type SecretValue, Stack } from 'aws-cdk-lib';
 import type { Stage } from 'aws-cdk-lib/aws-apigateway';
 import { Metric, type MetricOptions } from 'aws-cdk-lib/aws-cloudwatch';
 import { CfnWebACL, CfnWebACLAssociation } from 'aws-cdk-lib/aws-wafv2';
@@ -6,7 +6,7 @@ import { Construct } from 'constructs';
 import * as v from 'valibot';
 import { isDuration, toMs } from '../src/base/duration.js';
 import { LimiterError } from '../src/base/errors.js';
-import { check, fields, must, text, wholeNumber } from '../src/base/validate.js';
+import { check, fields, must, text, wholeNumber, withMethod } from '../src/base/validate.js';
 import { refusalProblem } from '../src/http/problem.js';
 import { corsHeaders } from './problem-response.js';
 
@@ -35,6 +35,11 @@ export interface EdgeRateLimitProps {
    * @default '*'
    */
   readonly corsOrigin?: string;
+  /**
+   * Blocks every request whose `x-proxy-secret` header is not this, so that nobody can go round your proxy.
+   * @default any request may come
+   */
+  readonly proxySecret?: SecretValue;
 }
 
 const BODY_KEY = 'TooManyRequests';
@@ -42,7 +47,12 @@ const MAX_RATE_RULES = 10;
 
 const wafLimit = wholeNumber(10, 2_000_000_000);
 const propsSchema = fields({
-  stage: v.optional(must(Construct.isConstruct, "give a REST API's deploymentStage")),
+  stage: v.optional(
+    must(
+      (stage) => Construct.isConstruct(stage) && 'restApi' in stage,
+      "give a REST API's deploymentStage. WAF does not attach to an HTTP API, so put CloudFront with a web ACL in front of one, or use rateLimitGuard",
+    ),
+  ),
   webAcl: v.optional(must(CfnResource.isCfnResource, 'give a CfnWebACL that this app defines')),
   limit: v.optional(wafLimit),
   window: v.optional(
@@ -62,6 +72,7 @@ const propsSchema = fields({
     ),
   ),
   corsOrigin: v.optional(text("give an origin, such as 'https://app.example.com'")),
+  proxySecret: v.optional(withMethod('unsafeUnwrap', 'give a SecretValue, such as secret.secretValue')),
 });
 
 /**
@@ -115,6 +126,7 @@ export class EdgeRateLimit extends Construct {
       ...this.webAcl.customResponseBodies,
       [bodyKey]: { contentType: 'APPLICATION_JSON', content: problem.body },
     };
+    if (props.proxySecret) appendRules(this.webAcl, [onlyThroughProxy(unique('OnlyThroughProxy'), props.proxySecret)]);
     appendRules(
       this.webAcl,
       rules.map((rule) => ({
@@ -148,13 +160,25 @@ function appendRules(webAcl: CfnWebACL, added: readonly Omit<CfnWebACL.RulePrope
   if (!Array.isArray(earlier) || !earlier.every((rule) => 'statement' in rule)) {
     throw new LimiterError('INVALID_OPTIONS', "webAcl's rules are computed later; give them as a plain list.");
   }
-  const rateRules = earlier.filter(({ statement }) => 'rateBasedStatement' in statement).length + added.length;
+  const rateRules = [...earlier, ...added].filter(({ statement }) => 'rateBasedStatement' in statement).length;
   if (rateRules > MAX_RATE_RULES) {
     const problem = `the web ACL would have ${rateRules} rate rules, and WAF takes ${MAX_RATE_RULES}`;
     throw new LimiterError('INVALID_OPTIONS', `${problem}; give fewer paths, since the site-wide limit is a rule too.`);
   }
   const first = Math.max(-1, ...earlier.map(({ priority }) => priority)) + 1;
   webAcl.rules = [...earlier, ...added.map((rule, index) => ({ ...rule, priority: first + index }))];
+}
+
+function onlyThroughProxy(name: string, secret: SecretValue): Omit<CfnWebACL.RuleProperty, 'priority'> {
+  const byteMatchStatement = {
+    fieldToMatch: { singleHeader: { Name: 'x-proxy-secret' } },
+    positionalConstraint: 'EXACTLY',
+    // For a secret in Secrets Manager, the template holds only a reference.
+    searchString: secret.unsafeUnwrap(),
+    textTransformations: [{ type: 'NONE', priority: 0 }],
+  };
+  const statement = { notStatement: { statement: { byteMatchStatement } } };
+  return { name, statement, action: { block: {} }, visibilityConfig: visibility(name) };
 }
 
 // WAF sees the path with its stage or base path in front, and with whatever the client put after it.

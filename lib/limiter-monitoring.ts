@@ -1,5 +1,6 @@
 import { Duration, Stack } from 'aws-cdk-lib';
 import type { RestApiBase } from 'aws-cdk-lib/aws-apigateway';
+import type { IHttpApi } from 'aws-cdk-lib/aws-apigatewayv2';
 import {
   Alarm,
   AlarmStatusWidget,
@@ -18,7 +19,7 @@ import { type ITopic, Topic } from 'aws-cdk-lib/aws-sns';
 import { EmailSubscription } from 'aws-cdk-lib/aws-sns-subscriptions';
 import { Construct } from 'constructs';
 import * as v from 'valibot';
-import { METRIC_NAMESPACE, METRICS, type MetricName } from '../src/adapters/metrics.js';
+import { METRIC_NAMESPACE, METRICS, type MetricName } from '../src/base/metrics.js';
 import { check, fields, must, text, wholeNumber, withMethod } from '../src/base/validate.js';
 import type { EdgeRateLimit } from './edge-rate-limit.js';
 import type { LimiterTable } from './limiter-table.js';
@@ -26,12 +27,12 @@ import type { LimiterTable } from './limiter-table.js';
 export interface LimiterMonitoringProps {
   readonly table: LimiterTable;
   /**
-   * The `service` given to `powertoolsEvents`.
+   * The metrics' `service` dimension. A function that uses `powertoolsEvents` has to give it the same.
    * @default the stack's name
    */
   readonly service?: string;
   /** @default no 5xx alarm */
-  readonly api?: RestApiBase;
+  readonly api?: RestApiBase | IHttpApi;
   /** @default no WAF alarm */
   readonly edge?: EdgeRateLimit;
   /**
@@ -58,7 +59,7 @@ const period = Duration.minutes(5);
 const propsSchema = fields({
   table: withMethod('connect', 'give a LimiterTable'),
   service: v.optional(must((name) => /^[^"'\\]+$/.test(String(name)), 'give a name without quotes or backslashes')),
-  api: v.optional(withMethod('metricServerError', 'give a RestApi')),
+  api: v.optional(withMethod('metricServerError', 'give a RestApi or an HttpApi')),
   edge: v.optional(withMethod('metricBlockedRequests', 'give an EdgeRateLimit')),
   topic: v.optional(withMethod('addSubscription', 'give an SNS topic')),
   logGroups: v.optional(must(Array.isArray, 'give a list of log groups')),
@@ -67,7 +68,7 @@ const propsSchema = fields({
 });
 
 /**
- * A dashboard, and alarms that go to an SNS topic, over the metrics of `powertoolsEvents`.
+ * A dashboard, and alarms that go to an SNS topic, over the metrics of the functions that are connected to the table.
  *
  * @example
  * new LimiterMonitoring(stack, 'Monitoring', { table, logGroups: [login.logGroup], alarmEmail: 'ops@example.com' });
@@ -82,6 +83,7 @@ export class LimiterMonitoring extends Construct {
     super(scope, id);
     check(propsSchema, props, 'INVALID_OPTIONS');
     this.#service = props.service ?? Stack.of(this).stackName;
+    props.table.sendMetrics(this.#service);
     this.topic = props.topic ?? this.#createTopic();
     if (props.alarmEmail) this.topic.addSubscription(new EmailSubscription(props.alarmEmail));
 
@@ -97,13 +99,18 @@ export class LimiterMonitoring extends Construct {
       period,
     });
     const wafBlocks = props.edge?.metricBlockedRequests({ period });
-    const serverErrors = props.api?.metricServerError({ period });
+    const serverErrors = props.api?.metricServerError({ period, statistic: 'Sum' });
     const [lost, lockouts, underAttack] = (['ProtectionLost', 'Lockouts', 'AccountsUnderAttack'] as const).map((name) =>
       this.#total(name),
     );
 
     this.alarms = [
-      this.#alarm('ProtectionLost', lost, 1, 'A limiter lacks its store, policy, CAPTCHA provider or client address.'),
+      this.#alarm(
+        'ProtectionLost',
+        lost,
+        1,
+        'A limiter lacks its store, policy, CAPTCHA provider or client address, or a mail failed.',
+      ),
       this.#alarm('LockoutSurge', lockouts, props.lockoutSurge ?? 50, 'Many clients are being locked out.'),
       this.#alarm(
         'AccountUnderAttack',

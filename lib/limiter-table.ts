@@ -6,6 +6,7 @@ import { type ISecret, Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { Construct } from 'constructs';
 import * as v from 'valibot';
 import { LimiterError } from '../src/base/errors.js';
+import { METRICS_VARIABLE } from '../src/base/metrics.js';
 import { check, withMethod } from '../src/base/validate.js';
 import { COUNTER_PREFIX } from '../src/identity/keys.js';
 import { POLICY_KEY } from '../src/policy/document.js';
@@ -53,6 +54,8 @@ export class LimiterTable extends Construct {
   readonly secret: ISecret;
   readonly attributes: TableAttributes;
   readonly #isShared: boolean;
+  readonly #connected: LambdaFunction[] = [];
+  #metricsService: string | undefined;
 
   constructor(scope: Construct, id: string, props: LimiterTableProps = {}) {
     super(scope, id);
@@ -85,6 +88,14 @@ export class LimiterTable extends Construct {
     fn.addEnvironment('LIMITER_TABLE_NAME', this.table.tableName);
     // For a secret that was imported by its name, the ARN is incomplete, and Secrets Manager may not find it.
     fn.addEnvironment('LIMITER_SECRET_ARN', this.secret.secretFullArn ?? this.secret.secretName);
+    this.#connected.push(fn);
+    if (this.#metricsService) fn.addEnvironment(METRICS_VARIABLE, this.#metricsService);
+  }
+
+  /** Makes every connected function send metrics under this `service`. LimiterMonitoring calls it. */
+  sendMetrics(service: string): void {
+    this.#metricsService = service;
+    for (const fn of this.#connected) fn.addEnvironment(METRICS_VARIABLE, service);
   }
 
   /** Allows counting, `peek`, `adjust` and `trust`, and reading the live policy but not writing it. */

@@ -20,6 +20,7 @@ import { longestWaitMs } from '../src/rate/slices.js';
 import type { LimiterTable } from './limiter-table.js';
 import { checkEnvironmentSize, nodeFunction } from './node-function.js';
 import { ProblemResponse } from './problem-response.js';
+import { reliesOnSilence } from './resource-policy.js';
 
 export interface RateLimitAuthorizerProps extends QuotaOptions {
   /** Its ACCESS_DENIED response becomes a 429, for every method and every kind of denial. */
@@ -38,10 +39,17 @@ export interface RateLimitAuthorizerProps extends QuotaOptions {
 
 const RESPONSE_ID = 'RateLimitDenied';
 
+const OPENS_THE_API =
+  "The API's resource policy allows only some callers, and RateLimitAuthorizer's Allow would let in the rest. " +
+  "Allow everyone ('*') and add an explicit Deny for the others, or use rateLimitGuard in the handler instead.";
+
 const propsSchema = v.pipe(
   fields({
     ...quotaFields,
-    api: must(Construct.isConstruct, 'give the RestApi'),
+    api: must(
+      (api) => Construct.isConstruct(api) && 'restApiId' in api,
+      "give a RestApi. An HTTP API cannot turn an authorizer's denial into a 429, so use rateLimitGuard in its handler",
+    ),
     table: withMethod('connect', 'give a LimiterTable'),
     name: label,
     address: must((value) => typeof value !== 'function', 'a prebuilt function cannot run yours, so give a setting'),
@@ -87,6 +95,8 @@ export class RateLimitAuthorizer extends RequestAuthorizer {
     this.#api = api;
     this.#longestWaitMs = longestWaitMs(toQuota(props));
     this.#answerDenialsWith429(corsOrigin);
+    // At synth, because statements may still be added.
+    this.node.addValidation({ validate: () => (reliesOnSilence(api) ? [OPENS_THE_API] : []) });
     const warning = monthWarning(props.window);
     if (warning) Annotations.of(this).addWarningV2('lambda-limiter:MONTH_IS_MINUTES', warning);
   }

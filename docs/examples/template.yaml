@@ -26,6 +26,7 @@ Resources:
     Properties:
       Runtime: nodejs24.x
       Handler: handler.handler
+      MemorySize: 512
       Timeout: 20
       Environment:
         Variables:

@@ -28,6 +28,8 @@ const ACKNOWLEDGED: Readonly<Record<string, Readonly<Record<string, string>>>> =
   UnlockLinkRole: {
     'IAM5[Resource::arn:<AWS::Partition>:ses:<AWS::Region>:<AWS::AccountId>:identity/*]':
       "A condition fixes the sender's address. In the sandbox, SES also checks the recipient's identity.",
+    'IAM5[Resource::arn:<AWS::Partition>:ses:<AWS::Region>:<AWS::AccountId>:configuration-set/*]':
+      "The sender's identity may have any configuration set as its default.",
   },
 };
 

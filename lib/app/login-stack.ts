@@ -1,8 +1,16 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { Annotations, CfnOutput, RemovalPolicy, Stack, type StackProps } from 'aws-cdk-lib';
-import { ApiKey, EndpointType, LambdaIntegration, ResponseType, RestApi } from 'aws-cdk-lib/aws-apigateway';
+import { Annotations, CfnOutput, RemovalPolicy, SecretValue, Stack, type StackProps } from 'aws-cdk-lib';
+import {
+  ApiKey,
+  EndpointType,
+  LambdaIntegration,
+  ResponseType,
+  RestApi,
+  SecurityPolicy,
+} from 'aws-cdk-lib/aws-apigateway';
+import { Certificate } from 'aws-cdk-lib/aws-certificatemanager';
 import { AttributeType, BillingMode, Table } from 'aws-cdk-lib/aws-dynamodb';
 import { PolicyStatement } from 'aws-cdk-lib/aws-iam';
 import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
@@ -23,6 +31,7 @@ import {
 import type { Settings } from '../../src/app/api/settings.js';
 import { bundleHandler } from '../../src/app/build/bundle.js';
 import type { StackOutputs } from '../../src/app/outputs.js';
+import { LimiterError } from '../../src/base/errors.js';
 import { EdgeRateLimit } from '../edge-rate-limit.js';
 import { LimiterMonitoring } from '../limiter-monitoring.js';
 import { LimiterTable } from '../limiter-table.js';
@@ -44,6 +53,7 @@ export class LoginStack extends Stack {
     super(scope, id, props);
     this.#settings = settings;
     const routes = routeTable(settings);
+    requireProxySecret(settings);
 
     this.#limiter = new LimiterTable(this, 'Limiter');
     const accounts = new Table(this, 'Accounts', {
@@ -59,8 +69,8 @@ export class LoginStack extends Stack {
     this.#addServices(routes.whoami, this.#addRoute('whoami', routes.whoami, 512));
     // 1769 MB is one whole vCPU, and scrypt is what a sign-in waits for.
     const login = this.#addRoute('login', routes.login, 1769);
-    const hostname = `${this.#api.restApiId}.execute-api.${this.region}.${this.urlSuffix}`;
-    for (const fn of [login, me, ...this.#addMail(settings.pageUrl ?? `https://${hostname}/${STAGE_NAME}/`)]) {
+    const { hostname, url } = this.#addDomain();
+    for (const fn of [login, me, ...this.#addMail(settings.pageUrl ?? url)]) {
       accounts.grant(fn, 'dynamodb:GetItem');
       fn.addEnvironment('ACCOUNTS_TABLE_NAME', accounts.tableName);
     }
@@ -77,6 +87,7 @@ export class LoginStack extends Stack {
         Object.values(routes).flatMap(({ path, wafLimit }) => (wafLimit ? [[path, wafLimit]] : [])),
       ),
       corsOrigin: settings.corsOrigin,
+      proxySecret: settings.proxySecretArn ? SecretValue.secretsManager(settings.proxySecretArn) : undefined,
     });
     const { alarmEmail } = settings;
     const monitoring = new LimiterMonitoring(this, 'Monitoring', {
@@ -96,7 +107,7 @@ export class LoginStack extends Stack {
       checkEnvironmentSize(fn, 'give fewer services or shorter names, or fewer trustedProxies');
 
     const forTheCli: StackOutputs = {
-      Url: this.#api.url,
+      Url: settings.domainName ? url : this.#api.url,
       LimiterTableName: this.#limiter.table.tableName,
       LimiterSecretArn: this.#limiter.secret.secretArn,
       AccountsTableName: accounts.tableName,
@@ -135,7 +146,25 @@ export class LoginStack extends Stack {
     return restApi;
   }
 
-  #addRoute(name: HandlerName, route: Route, memorySize: number): LambdaFunction {
+  /** Returns where browsers find the API. The URL does not refer to the stage, which depends on the functions. */
+  #addDomain(): { hostname: string; url: string } {
+    const { domainName, certificateArn } = this.#settings;
+    if (!domainName || !certificateArn) {
+      const hostname = `${this.#api.restApiId}.execute-api.${this.region}.${this.urlSuffix}`;
+      return { hostname, url: `https://${hostname}/${STAGE_NAME}/` };
+    }
+    const domain = this.#api.addDomainName('Domain', {
+      domainName,
+      certificate: Certificate.fromCertificateArn(this, 'Certificate', certificateArn),
+      endpointType: EndpointType.REGIONAL,
+      securityPolicy: SecurityPolicy.TLS_1_2,
+    });
+    new CfnOutput(this, 'DomainTarget', { value: domain.domainNameAliasDomainName });
+    return { hostname: domainName, url: `https://${domainName}/` };
+  }
+
+  #addRoute(name: HandlerName, route: Route, wantedMemory: number): LambdaFunction {
+    const memorySize = Math.min(wantedMemory, this.#settings.memorySize ?? wantedMemory);
     const directory = mkdtempSync(join(tmpdir(), 'lambda-limiter-'));
     bundleHandler(name, directory);
     const services = route.services ? this.#settings.services : {};
@@ -165,7 +194,10 @@ export class LoginStack extends Stack {
       new PolicyStatement({
         actions: ['ses:SendEmail'],
         // The verified identity may be the address or its domain, and in the sandbox the recipient's counts too.
-        resources: [this.formatArn({ service: 'ses', resource: 'identity', resourceName: '*' })],
+        // If it has a default configuration set, SES checks that as well.
+        resources: ['identity', 'configuration-set'].map((resource) =>
+          this.formatArn({ service: 'ses', resource, resourceName: '*' }),
+        ),
         conditions: { StringEquals: { 'ses:FromAddress': mailFrom } },
       }),
     );
@@ -194,6 +226,17 @@ export class LoginStack extends Stack {
     });
     fn.addEnvironment('SERVICE_KEY_IDS', `{${keyIds.join(',')}}`);
   }
+}
+
+/** A header that is trusted by its position can be forged by anyone who calls the API directly. */
+function requireProxySecret({ address, proxySecretArn }: Settings): void {
+  const trustsPosition = address === 'cloudfront' || (address && 'trustedHops' in address && address.trustedHops > 0);
+  if (!trustsPosition || proxySecretArn) return;
+  const problem = 'address trusts a forwarded header, which a client could forge by going round your proxy';
+  const remedy =
+    'store a random string in Secrets Manager, have the proxy send it as the header x-proxy-secret, ' +
+    'and set proxySecretArn to its ARN';
+  throw new LimiterError('INVALID_OPTIONS', `${problem}; ${remedy}.`);
 }
 
 function capitalize(name: string): string {

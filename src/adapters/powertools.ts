@@ -1,8 +1,7 @@
 import type { Logger } from '@aws-lambda-powertools/logger';
-import { Metrics } from '@aws-lambda-powertools/metrics';
 import type { LimiterEvent } from '../base/events.js';
+import { publishMetrics } from '../base/metrics.js';
 import { check, fields, label, withMethod } from '../base/validate.js';
-import { METRIC_NAMESPACE, METRICS, type MetricName, measure } from './metrics.js';
 
 export interface PowertoolsOptions {
   /** Your function's logger, so that the lines carry its request id. */
@@ -22,23 +21,10 @@ const optionsSchema = fields({ logger: withMethod('warn', 'give a Powertools Log
 export function powertoolsEvents(options: PowertoolsOptions): (event: LimiterEvent) => void {
   check(optionsSchema, options, 'INVALID_OPTIONS');
   const { logger, service } = options;
-  const metrics = new Metrics({ namespace: METRIC_NAMESPACE, serviceName: service });
 
   return (event) => {
     const { level, message = event.type, ...details } = event as LimiterEvent & { readonly message?: string };
     logger[level](message, details);
-
-    const values = Object.entries(measure(event)) as [MetricName, number][];
-    const dimensionValues = { limiter: event.limiter, rule: 'rule' in event ? event.rule : '' };
-    // One log line has one set of dimensions.
-    for (const dimensions of new Set(values.map(([name]) => METRICS[name].join()))) {
-      for (const [name, value] of values.filter(([name]) => METRICS[name].join() === dimensions)) {
-        metrics.addMetric(name, name === 'StoreLatency' ? 'Milliseconds' : 'Count', value);
-      }
-      for (const [name, value] of Object.entries(dimensionValues)) {
-        if (dimensions.includes(name)) metrics.addDimension(name, value);
-      }
-      metrics.publishStoredMetrics();
-    }
+    publishMetrics(event, service);
   };
 }

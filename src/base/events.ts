@@ -67,6 +67,8 @@ interface Details {
   'unknown-address': Trouble;
   'captcha-failed': Trouble;
   'policy-failed': Trouble;
+  /** Only the login stack sends mail. `cause` is the error's name. */
+  'mail-failed': Trouble & { readonly cause: string };
   /** Something that is allowed, and probably not meant. Each is reported once. */
   misconfigured: Trouble & { readonly code: WarningCode };
   /** A function given to a guard threw. */

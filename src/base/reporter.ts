@@ -1,5 +1,6 @@
 import { isWithin } from './duration.js';
 import type { EventBody, Level, LimiterEvent, Report, WarningCode } from './events.js';
+import { METRICS_VARIABLE, publishMetrics } from './metrics.js';
 import { isRecord, show } from './validate.js';
 
 const LEVELS: Readonly<Record<EventBody['type'], Level>> = {
@@ -21,6 +22,7 @@ const LEVELS: Readonly<Record<EventBody['type'], Level>> = {
   'unknown-address': 'error',
   'captcha-failed': 'error',
   'policy-failed': 'error',
+  'mail-failed': 'error',
 };
 
 const REPEAT_TROUBLE_AFTER_MS = 30_000;
@@ -28,6 +30,8 @@ const MAX_WARNINGS = 100;
 
 export function logEvent(event: LimiterEvent): void {
   if (event.level !== 'debug') console[event.level](JSON.stringify(event));
+  const service = process.env[METRICS_VARIABLE];
+  if (service) publishMetrics(event, service);
 }
 
 export function createReporter(limiter: string, onEvent: (event: LimiterEvent) => unknown, now: () => number): Report {

@@ -1,4 +1,5 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
+import manifest from '../../package.json' with { type: 'json' };
 import { DEFAULT_STACK_NAME } from '../app/outputs.js';
 import { ban, unban } from './bans/commands.js';
 import { catalogOf, type Deployment, findDeployment, type TargetFlags } from './common/deployment.js';
@@ -11,6 +12,7 @@ import { applyPolicy, getPolicy, policyHistory, rollBackPolicy, setPolicy, unset
 import { readCurrent } from './policy/store.js';
 import { resetQuota, showQuota } from './quotas/commands.js';
 import { replay } from './replay/command.js';
+import type { Layout } from './replay/history.js';
 import { addUser, changeUser } from './users/commands.js';
 
 export type Flags = TargetFlags & { readonly json?: boolean };
@@ -37,6 +39,7 @@ export function createProgram(terminal: Terminal, print: (answer: Answer) => voi
     print(await command(await findDeployment(program.opts(), terminal), program.opts()));
   const program: Command = new Command('lambda-limiter')
     .description('Operates a lambda-limiter deployment.')
+    .version(manifest.version)
     .addOption(
       new Option('--local', "the 'npm start' running from this folder").conflicts(['stack', 'table', 'secret']),
     )
@@ -92,12 +95,15 @@ export function createProgram(terminal: Terminal, print: (answer: Answer) => voi
     .command('replay <file>')
     .description('Runs a sign-in history through the lockout, to see whom it would refuse. It needs no AWS')
     .option('--policy <file>', 'a candidate policy, to compare with the current rules')
+    .option('--columns <places>', 'where the fields are, by column or dotted path: time=published,ip=client.ipAddress')
+    .option('--failure <values>', 'the outcomes that mean a wrong password, such as fp,fu')
+    .option('--success <values>', 'the outcomes that mean a sign-in. Other rows are skipped')
     .addHelpText(
       'after',
       "\nWith --stack, --local or --table, the current rules are that deployment's, with its live policy.",
     )
     .addHelpText('after', examples('replay sign-ins.csv --limiters limiters.yaml --policy tighter.yaml'))
-    .action(async (file: string, { policy: candidateFile }: { policy?: string }) => {
+    .action(async (file: string, { policy: candidateFile, ...layout }: Layout & { policy?: string }) => {
       const flags = program.opts<Flags>();
       const deployment = flags.stack || flags.local || flags.table ? await findDeployment(flags, terminal) : undefined;
       const currentPolicy = deployment ? contentsOf(await readCurrent(deployment.store)).document : {};
@@ -105,7 +111,9 @@ export function createProgram(terminal: Terminal, print: (answer: Answer) => voi
       const source = deployment
         ? "the deployment's rules and live policy"
         : (flags.limiters ?? "the library's default rule");
-      print(await replay({ file, catalog, limiter: flags.limiter, source, currentPolicy, candidateFile }, terminal));
+      print(
+        await replay({ file, catalog, limiter: flags.limiter, source, currentPolicy, candidateFile, layout }, terminal),
+      );
     });
   return program;
 }

@@ -19,8 +19,8 @@ export async function runCli(args: readonly string[], terminal: Terminal): Promi
     return exitCode;
   } catch (error) {
     const isUsage = error instanceof CommanderError;
-    // Commander has printed the help.
-    if (isUsage && error.code.startsWith('commander.help')) return error.exitCode === 0 ? EXIT.ok : EXIT.badInput;
+    // Commander has printed the help or the version.
+    if (isUsage && /^commander\.(help|version)/.test(error.code)) return error.exitCode === 0 ? EXIT.ok : EXIT.badInput;
     const { code, message, exitCode } = isUsage ? badInput(error.message.replace('\n', ' ')) : toCliError(error);
     terminal.stderr.write(`${asJson ? toJson({ error: { code, message } }) : printable(message)}\n`);
     return exitCode;

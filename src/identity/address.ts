@@ -32,7 +32,8 @@ export function parseAddress(input: unknown): Address | undefined {
 function parseHost(host: string): Address | undefined {
   // The URL parser would also take '7' and '1.2.3' for IPv4, which in a header are noise.
   if (/^(\w+\.){3}\w+$/.test(host)) {
-    const text = PLAIN_IPV4.test(host) ? host : hostnameOf(host);
+    // It would also read 010 as octal, where people pad with zeros and mean ten.
+    const text = PLAIN_IPV4.test(host) ? host : hostnameOf(host.replace(/\b0+(?=\d)/g, ''));
     return /^[\d.]+$/.test(text) ? { text, bits: `4${toBits(text.split('.'), 10, 8)}` } : undefined;
   }
   const text = /^[\da-f:.]+$/i.test(host) && hostnameOf(`[${host.replace(/^::(?=\d+\.)/, '::ffff:')}]`).slice(1, -1);
@@ -86,6 +87,8 @@ export function parseRange(input: unknown): string | undefined {
   const bits = parseHost(host)?.bits;
   if (!bits || prefix === undefined) return bits;
   const length = 1 + Number(prefix) - (host.includes(':') && bits.startsWith('4') ? 96 : 0);
+  // Bogon lists have ::ffff:0:0/96, and do not mean all of IPv4. As an IPv6 range it holds no client.
+  if (length === 1 && host.includes(':') && bits.startsWith('4')) return `6${'1'.repeat(16).padStart(96, '0')}`;
   return length >= 1 && length <= bits.length ? bits.slice(0, length) : undefined;
 }
 

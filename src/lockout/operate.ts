@@ -16,7 +16,7 @@ import { guessesOf } from './guesses.js';
 import { revocationOf, revokedAt, revoking } from './revocation.js';
 import { DEVICE_RULE, type Rule, toRule } from './rules.js';
 import { clientIn, SLOTS_RULE } from './tickets.js';
-import { remembering } from './verdict.js';
+import { remembering, writtenLockEndMs } from './verdict.js';
 
 /** An account, an address, or both. `key` and `client` give them by the hashes that events carry. */
 export interface Target extends Hashes {
@@ -50,7 +50,10 @@ export interface Operator {
   inspect(target: Target): Promise<Inspection>;
   /** `revokeDevices` also voids the account's device tokens and familiar addresses. A password reset should set it. */
   unlock(target: Target, options?: { readonly revokeDevices?: boolean }): Promise<Unlocked>;
-  /** What is locked now, a page at a time. It reads the whole store, so it includes other lockouts' locks. */
+  /**
+   * What is locked now, a page at a time. It reads the whole store, so it includes other lockouts' locks. It
+   * leaves out a counter whose last attempt crashed before writing the lock.
+   */
   locks(): AsyncIterable<LocksPage>;
 }
 
@@ -205,7 +208,8 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
         const { items, next } = await patiently((signal) => scan(after, signal));
         const locks = items.flatMap(({ key: { partition, sort }, item }) => {
           const status = statusOf(sort, item, scopeOf(sort), inForce().limits, now());
-          if (status?.state !== 'locked' || !isHash(partition) || isOtherLimiters(sort, item)) return [];
+          // The item may be another lockout's, with another threshold, so only a written lock proves anything.
+          if (status?.state !== 'locked' || !isHash(partition) || writtenLockEndMs(item) === undefined) return [];
           return { ...status, ...(status.by === 'ip' ? { client: partition } : { key: partition }) };
         });
         yield { scanned: items.length, locks };

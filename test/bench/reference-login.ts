@@ -18,7 +18,9 @@ export async function costsOfLogin({ endpoint, measure }) {
   const instances = times(8, () => {
     const limiterOptions = { ...world.options(), policy: livePolicy() };
     const runtime = { settings: toSettings(), logger: { addContext() {} }, limiterOptions };
-    return loginHandler({ ...runtime, now: Date.now, secret: async () => SECRET }, async (_, verdict) => verdict);
+    return loginHandler({ ...runtime, now: Date.now, secret: async () => SECRET }, async (_, password) =>
+      password === 'valid' ? 'valid' : 'invalid',
+    );
   });
   async function post(n, username, password, more) {
     // The pace that the gateway's throttle lets through.

@@ -41,3 +41,33 @@ ${bars.join('\n')}
 </svg>
 `;
 }
+
+/** One line for each series of daily totals, on a scale from 10 to 100,000 that is logarithmic. */
+export function lineChart(title, series) {
+  const colours = ['#b3541e', '#e0a020', '#2f6fd0', '#2a8a4a'];
+  const xOf = (day) => 70 + (day - 1) * 16;
+  const yOf = (count) => Math.round(300 - (Math.log10(Math.max(count, 10)) - 1) * 65);
+  const number = (count) => count.toLocaleString('en');
+  const grid = [10, 100, 1000, 10_000, 100_000].map(
+    (count) =>
+      `<path d="M70 ${yOf(count)}H${xOf(30)}" stroke="#ddd"/><text x="62" y="${yOf(count) + 4}" text-anchor="end">${number(count)}</text>`,
+  );
+  const days = [1, 10, 20, 30].map((day) => `<text x="${xOf(day)}" y="320" text-anchor="middle">Day ${day}</text>`);
+  let labelY = 0;
+  const lines = series.map(({ name, byDay }, index) => {
+    const points = byDay.map((count, day) => `${xOf(day + 1)},${yOf(count)}`).join(' ');
+    // Series come highest first, and two may end close together.
+    labelY = Math.max(labelY + 16, yOf(byDay.at(-1)) + 4);
+    return [
+      `<polyline points="${points}" fill="none" stroke="${colours[index]}" stroke-width="2.5"/>`,
+      `<text x="${xOf(30) + 10}" y="${labelY}" fill="${colours[index]}">${name}: ${number(byDay.at(-1))}</text>`,
+    ].join('');
+  });
+  return `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 790 335" font-family="sans-serif" font-size="13">
+<title>${title}</title>
+<rect width="100%" height="100%" fill="#fff"/>
+<text x="70" y="22" font-weight="bold">${title} (simulated, logarithmic scale)</text>
+${[...grid, ...days, ...lines].join('\n')}
+</svg>
+`;
+}

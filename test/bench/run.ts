@@ -5,7 +5,6 @@ import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { compareColdStarts } from './cold-start.js';
 import { startEngine } from './engine.js';
-import { simulateMonth } from './month.js';
 import { costsOfLogin } from './reference-login.js';
 import { chart, comparison, table } from './report.js';
 import { compareScales } from './scale.js';
@@ -16,9 +15,6 @@ console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0].model}. Th
 
 // First, while no other garbage is on the heap.
 console.log(comparison(['Scale', 'Large', 'Small'], await compareScales()));
-
-const month = await simulateMonth();
-console.log(month.text);
 
 const engine = await startEngine();
 const workloads = await compareWorkloads(engine);

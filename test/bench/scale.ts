@@ -91,7 +91,7 @@ export async function compareScales() {
   const withRanges = await inTurn(5, async () => [await decideWith(10_000), await decideWith(10)]);
   const matches = times(5, () => [matchAmong(1000, 8000), matchAmong(10, 8000), matchAmong(1000, 800)]);
   const matchTimes = (...sides) => sides.map((side) => median(matches.map((run) => run[side])));
-  const replays = [replay(1e6), replay(1e5)];
+  const replays = [replay(2e5), replay(2e4)];
   return [
     { label: '300,000 keys against 30,000: µs for a decision', values: runs.map(({ microseconds }) => microseconds) },
     { label: 'The same: MiB of heap kept', values: runs.map(({ heap }) => heap) },
@@ -102,7 +102,7 @@ export async function compareScales() {
     { label: '1,000 routes against 10: ms to match a path of 8 kB', values: matchTimes(0, 1) },
     { label: 'A path of 8 kB against 800 bytes: ms to match among 1,000 routes', values: matchTimes(0, 2) },
     {
-      label: 'A replay of a million rows against 100,000, under two policies: s',
+      label: 'A replay of 200,000 rows against 20,000, under two policies: s',
       values: replays.map(({ seconds }) => seconds),
     },
     { label: 'The same: MB at the peak', values: replays.map(({ megabytes }) => megabytes) },

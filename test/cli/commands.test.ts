@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { BatchWriteCommand } from '@aws-sdk/lib-dynamodb';
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
+import manifest from '../../package.json' with { type: 'json' };
 import { accountsTable, accountsTableDefinition } from '../../src/app/api/accounts.js';
 import { checkAgainst } from '../../src/app/api/credentials.js';
 import { describeLimiters, loginLockout, loginRules, MAIL_QUOTA } from '../../src/app/api/routes.js';
@@ -454,4 +455,33 @@ test.each([
     message: expect.stringMatching(message),
   });
   expect(await local(args)).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
+});
+
+test.each([
+  [['203.0.113.7', '203.0.113.0/24'], '203.0.113.7', 0, '203.0.113.0/24'],
+  [['203.0.113.7'], '203.0.113.0/24', 2, '203.0.113.7/32'],
+])('with bans on %j, unban %s names the one that remains', async (banned, target, code, left) => {
+  await inTurn(banned.length, (index) => local(`ban ${banned[index]}`));
+  const answer = await local(`unban ${target}`);
+  expect([answer.code, answer.stdout + answer.stderr]).toEqual([code, expect.stringContaining(`the ban on ${left}`)]);
+});
+
+test("locks does not take another lockout's failures for a lock", async () => {
+  const world = createWorld(dynamo.store);
+  const now = () => Date.now() - 60_000;
+  await fail(world.lockout({ name: 'other', rules: { pair: { by: 'resource+ip', maxFailures: 100 } }, now }), 6);
+  expect((await json('locks')).locks).toEqual([]);
+});
+
+test.each([
+  [`a: &a [1]\nb: &b [${'*a,'.repeat(50)}]\nc: [${'*b,'.repeat(50)}]`, /aliases that cannot be expanded/],
+  ['login: &a { pair: *a }', /aliases that cannot be expanded/],
+  [`login:\n${times(101, (index) => `  r${index}: { by: ip }`).join('\n')}`, /101 rules, over the limit of 100/],
+])('policy file %# is refused with its cause', async (content, message) => {
+  writeFileSync(join(folder, 'large.yaml'), content);
+  expect(await local('policy apply large.yaml')).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
+});
+
+test('--version prints the version', async () => {
+  expect(await cli('--version')).toMatchObject({ code: 0, stdout: `${manifest.version}\n` });
 });

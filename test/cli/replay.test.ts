@@ -148,8 +148,75 @@ test.each([
   ['month names', withTimes((date) => `"${date.toUTCString()}"`)],
   ['dots', withTimes((_, time) => `07.01.2030 ${time.slice(11, 19)}`)],
   ['JSON lines', asLines(ROWS)],
+  ['compact ISO times', withTimes((_, time) => time.replace(/[-:]/g, ''))],
+  ['times of digits alone', withTimes((_, time) => time.replace(/\D/g, ''))],
 ])('a file with %s gives the result of the clean one', async (_, content) => {
   expect(await totalsOf(content)).toEqual(await totalsOf(CLEAN));
+});
+
+describe("a vendor's export", () => {
+  const flagsIn = (vendor) =>
+    new RegExp(`^\\| ${vendor}.*\`(--columns[^\`]+)\``, 'm').exec(readFileSync('docs/replay.md', 'utf8'))[1];
+  const isRight = ({ outcome }) => outcome === 'success';
+
+  test.each([
+    [
+      'Auth0',
+      asLines,
+      (row) => ({ date: row.time, type: isRight(row) ? 's' : 'fp', ip: row.ip, user_name: row.username }),
+    ],
+    [
+      'Okta',
+      (rows) => JSON.stringify(rows),
+      (row) => ({
+        published: row.time,
+        actor: { alternateId: row.username },
+        client: { ipAddress: row.ip },
+        outcome: { result: row.outcome.toUpperCase() },
+      }),
+    ],
+    [
+      'Entra',
+      (value) => JSON.stringify({ '@odata.context': 'signIns', value }, null, 2),
+      (row) => ({
+        createdDateTime: row.time,
+        userPrincipalName: row.username,
+        ipAddress: row.ip,
+        status: { errorCode: isRight(row) ? 0 : 50126 },
+      }),
+    ],
+    [
+      'CloudTrail',
+      (Records) => JSON.stringify({ Records }),
+      (row) => ({
+        eventTime: row.time,
+        userIdentity: { userName: row.username },
+        sourceIPAddress: row.ip,
+        responseElements: { ConsoleLogin: isRight(row) ? 'Success' : 'Failure' },
+      }),
+    ],
+  ])(
+    "from %s is read with the docs' flags, and without them its fields are listed",
+    async (vendor, write, toRecord) => {
+      const records = ROWS.map(toRecord);
+      const { skipped, current } = await totalsOf(write([...records, { other: 1 }]), flagsIn(vendor));
+      expect([skipped, current]).toEqual([1, (await totalsOf(CLEAN)).current]);
+      const { code, stderr } = await replay(write(records));
+      expect([code, stderr]).toEqual([
+        2,
+        expect.stringMatching(`fields are ${Object.keys(records[0])[0]}, .*--columns`),
+      ]);
+    },
+  );
+
+  test('in a table is found by the names of its columns', async () => {
+    const file = ['Export', 'when;who.name;from;ok', ...LINES.map((line) => line.replaceAll(',', ';'))].join('\n');
+    expect(await totalsOf(file, '--columns time=When,username=who.name,ip=from,outcome=ok')).toEqual(
+      await totalsOf(CLEAN),
+    );
+    expect((await replay(file)).stderr).toContain('Its fields are when, who.name, from, ok.');
+    expect((await replay(file, '--columns who=x')).stderr).toMatch(/--columns has 'who=x'/);
+  });
 });
 
 test('one day past the twelfth decides how all the dates are read', async () => {
@@ -178,6 +245,7 @@ test('rows that cannot be used are counted, named by line, and in no other total
 
 test.each([
   ['when,who\n1,2', /no header with the columns time, username, ip and outcome/],
+  [`${HEADER}\n45355.52,a,192.0.2.1,failure`, /history:2: the time '45355.52' is a spreadsheet's day number/],
   [HEADER, /no sign-in that can be used/],
   [`${HEADER}\n0,"a,192.0.2.1,failure\n${LINES.join('\n')}`, /history:2: a quote is not closed/],
 ])('file %# is refused with its cause', async (content, message) => {

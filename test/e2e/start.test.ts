@@ -171,13 +171,14 @@ onLinux(
   },
 );
 
-test('npm run smoke passes here, and fails where nothing locks', async () => {
-  expect(await outputOf('npm', ['run', '-s', 'smoke', '--', stack.url])).toMatch(/(401.*\n){5}429, Retry-After: \d+/);
+test("npm run smoke finds this run's table by itself, and calls nothing passed that it could not check", async () => {
+  const lines = await outputOf('npm', ['run', '-s', 'smoke', '--', stack.url]);
+  expect(lines).toMatch(/^passed +limit.*\npassed +table.*\npassed +unlock.*\nnot needed +ttl.*\nThe lockout works/);
   const open = await listen(createServer((_, response) => response.writeHead(401).end('{"attemptsRemaining":4}')));
   onTestFinished(open.close);
   expect(await run('npm', ['run', '-s', 'smoke', '--', open.url])).toMatchObject({
     code: 1,
-    stderr: expect.stringContaining('do not share one count'),
+    stdout: expect.stringMatching(/^FAILED +limit.*do not share one count.*\nnot checked +table/),
   });
 });
 

@@ -43,7 +43,7 @@ test('a client is spelled as ipaddr.js spelled it for the first release, so its 
     expect(client(spell(parts), prefix)).toBe(`${network}/${prefix}`);
   });
   fc.assert(property, { seed: 9, numRuns: 500 });
-  for (const text of ['010.0x10.0.1', '::1.2.3.4']) expect(client(text)).toBe(ipaddr.process(text).toString());
+  for (const text of ['10.0x10.0.1', '::1.2.3.4']) expect(client(text)).toBe(ipaddr.process(text).toString());
 });
 
 test.each([
@@ -78,4 +78,15 @@ test.each([undefined, 7, '', '7', '1.2.3', '1.2.3.256', 'unknown', '1.2.3.4, 5.6
 
 test.each(['10.0.0.0/33', '10.0.0/8', '10.0.0.1:80', '::/129', '10.0.0.0/'])('%j is no range', (input) => {
   expect(parseRange(input)).toBeUndefined();
+});
+
+test.each([
+  ['::ffff:0:0/96', '10.20.30.1', false],
+  ['64:ff9b::/96', '10.20.30.1', false],
+  ['::ffff:10.0.0.0/104', '10.20.30.1', true],
+  ['0.0.0.0/0', '10.20.30.1', true],
+  ['010.020.030.000/24', '10.20.30.1', true],
+  ['010.020.030.000/24', '8.16.24.1', false],
+])('the range %s holds %s: %s', (range, address, isHeld) => {
+  expect(inRanges(parseAddress(address), parseRanges([range]))).toBe(isHeld);
 });

@@ -2,10 +2,11 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { App, Stack } from 'aws-cdk-lib';
 import { MockIntegration, RestApi } from 'aws-cdk-lib/aws-apigateway';
-import { AccountRootPrincipal, Role } from 'aws-cdk-lib/aws-iam';
+import { HttpApi } from 'aws-cdk-lib/aws-apigatewayv2';
+import { AccountRootPrincipal, AnyPrincipal, PolicyStatement, Role } from 'aws-cdk-lib/aws-iam';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { addLoginStack } from '../../lib/app/app.js';
-import { EdgeRateLimit, LimiterTable, RateLimitAuthorizer } from '../../lib/index.js';
+import { EdgeRateLimit, LimiterMonitoring, LimiterTable, RateLimitAuthorizer } from '../../lib/index.js';
 import { authorizerEvent } from '../support/events.js';
 import { useFolder } from '../support/processes.js';
 import { deployLocally, grantsOf, resourcesOf } from '../support/template.js';
@@ -26,6 +27,11 @@ function newStack() {
   api.root.addMethod('GET', new MockIntegration());
   return { app, stack, api, table: new LimiterTable(stack, 'Limiter'), synth: () => app.synth().stacks[0].template };
 }
+
+const BEHIND_CLOUDFRONT = {
+  address: 'cloudfront',
+  proxySecretArn: 'arn:aws:secretsmanager:us-east-1:111111111111:secret:proxy-AbC123',
+};
 
 const warningsOf = (app) => app.synth().stacks[0].messages.map(({ entry }) => entry.data);
 const servicesOf = (count, limit) =>
@@ -152,7 +158,7 @@ describe('settings from context', () => {
   });
 
   test('with mail, one function may send it; a proxy and a throttle past the quota are warned of', () => {
-    const app = newApp({ mailFrom: 'login@example.com', address: 'cloudfront', services: servicesOf(30, 9000) });
+    const app = newApp({ mailFrom: 'login@example.com', ...BEHIND_CLOUDFRONT, services: servicesOf(30, 9000) });
     addLoginStack(app);
     expect(warningsOf(app)).toEqual(
       expect.arrayContaining([expect.stringMatching(/WAF counts your proxy/), expect.stringMatching(/capped at 2500/)]),
@@ -182,7 +188,69 @@ describe('settings from context', () => {
     [{ window: '300' }, /window is 300; give a duration/],
     [{ accountRule: 'challenge' }, /no CAPTCHA to solve/],
     [{ corsOrigin: '*' }, /give one origin/],
+    [{ address: 'cloudfront' }, /going round your proxy; .* set proxySecretArn/],
+    [{ address: { trustedHops: 1 } }, /set proxySecretArn/],
+    [{ domainName: 'login.example.com' }, /certificateArn is missing/],
   ])('refuse case %#', (context, message) => {
     expect(() => addLoginStack(newApp(context))).toThrow(message);
   });
+});
+
+test('the stack follows its own domain, a cap on memory and a proxy', () => {
+  const app = newApp({
+    ...BEHIND_CLOUDFRONT,
+    wafLimit: 1_000_000,
+    mailFrom: 'login@example.com',
+    memorySize: 512,
+    domainName: 'login.example.com',
+    certificateArn: 'arn:aws:acm:us-east-1:111111111111:certificate/1',
+  });
+  addLoginStack(app);
+  const { template } = app.synth().stacks[0];
+  const functions = resourcesOf(template, 'Lambda::Function');
+  expect(new Set(functions.map(({ MemorySize }) => MemorySize))).toEqual(new Set([256, 512]));
+  expect(functions.flatMap(({ Environment }) => Environment.Variables.PAGE_URL ?? [])).toEqual([
+    'https://login.example.com/',
+  ]);
+  expect(resourcesOf(template, 'ApiGateway::BasePathMapping')).toHaveLength(1);
+  expect(template.Outputs).toMatchObject({ Url: { Value: 'https://login.example.com/' }, DomainTarget: {} });
+  expect(JSON.stringify(template)).toContain(':configuration-set/*');
+  const [closed, login] = resourcesOf(template, 'WAFv2::WebACL')[0].Rules;
+  expect([closed.Action, closed.Statement.NotStatement.Statement.ByteMatchStatement.SearchString]).toEqual([
+    { Block: {} },
+    expect.stringContaining(`{{resolve:secretsmanager:${BEHIND_CLOUDFRONT.proxySecretArn}`),
+  ]);
+  expect(login.Statement.RateBasedStatement.Limit).toBe(500_000);
+});
+
+const OFFICE = { 'aws:SourceIp': '192.0.2.0/24' };
+
+test.each([
+  ['allows only some addresses', [{ conditions: { IpAddress: OFFICE } }], true],
+  ['allows only an account', [{ principals: [new AccountRootPrincipal()] }], true],
+  ['allows only one path', [{ resources: ['execute-api:/prod/GET/public'] }], true],
+  ['allows all, and denies the others', [{}, { effect: 'Deny', conditions: { NotIpAddress: OFFICE } }], false],
+  [
+    'allows some, and denies the others',
+    [{ conditions: { IpAddress: OFFICE } }, { effect: 'Deny', conditions: { NotIpAddress: OFFICE } }],
+    false,
+  ],
+])('an authorizer on an API whose policy %s', (_, statements, isRefused) => {
+  const { stack, api, table, synth } = newStack();
+  const authorizer = new RateLimitAuthorizer(stack, 'Limit', { api, table, name: 'search', limit: 1, window: '1m' });
+  api.root.addMethod('POST', new MockIntegration(), { authorizer });
+  const common = { actions: ['execute-api:Invoke'], principals: [new AnyPrincipal()], resources: ['execute-api:/*'] };
+  for (const own of statements) api.addToResourcePolicy(new PolicyStatement({ ...common, ...own }));
+  if (isRefused) expect(synth).toThrow(/would let in the rest.*explicit Deny/);
+  else expect(resourcesOf(synth(), 'ApiGateway::Authorizer')).toHaveLength(1);
+});
+
+test('an HTTP API gets its alarm, and the constructs that cannot take one name the alternative', () => {
+  const { stack, table, synth } = newStack();
+  const api = new HttpApi(stack, 'Http');
+  new LimiterMonitoring(stack, 'Monitoring', { table, api });
+  expect(() => new EdgeRateLimit(stack, 'Edge', { stage: api.defaultStage })).toThrow(/HTTP API, so put CloudFront/);
+  const props = { api, table, name: 'search', limit: 1, window: '1m' };
+  expect(() => new RateLimitAuthorizer(stack, 'Limit', props)).toThrow(/HTTP API .* use rateLimitGuard/);
+  expect(resourcesOf(synth(), 'CloudWatch::Alarm')).toContainEqual(expect.objectContaining({ MetricName: '5xx' }));
 });

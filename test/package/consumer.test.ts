@@ -2,7 +2,7 @@
 import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { build } from 'esbuild';
-import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import manifest from '../../package.json' with { type: 'json' };
 import { codeSamples } from '../support/docs.js';
 import { received, restEvent } from '../support/events.js';
@@ -145,6 +145,10 @@ describe.each([
     const replies = await inTurn(6, async () => received(await login.invoke(event)));
     expect(replies.map(({ status }) => status)).toEqual([401, 401, 401, 401, 401, 429]);
     expect(login.sent().map(({ action }) => action)).toContain('dynamodb:UpdateItem');
+    // Neither handler has an onEvent.
+    const surge = resourcesOf(template, 'CloudWatch::Alarm').find(({ MetricName }) => MetricName === 'Lockouts');
+    const metric = `"service":"${surge.Dimensions[0].Value}","Lockouts":1`;
+    await vi.waitFor(() => expect(login.output.join()).toContain(metric), 30_000);
 
     const bundle = readFileSync(join(assembly, `asset.${fn.Code.S3Key.replace('.zip', '')}/index.js`), 'utf8');
     const modules = bundle.match(/^\/\/ .*node_modules\/.*/gm).join('\n');

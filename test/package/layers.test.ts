@@ -66,6 +66,9 @@ test('no file imports itself through others, even for a type', () => {
 
 test('only entry points read the environment', () => {
   const readers = files.filter(({ source }) => /^(?! \*).*process\.env/m.test(source)).map(({ file }) => file);
-  // That one asks whether it runs on Lambda, which no client can forge.
-  expect(readers.filter((file) => !file.startsWith('bin/'))).toEqual(['src/http/sources/socket.ts']);
+  // These ask only where they run: under LimiterMonitoring, and on Lambda.
+  expect(readers.filter((file) => !file.startsWith('bin/')).sort()).toEqual([
+    'src/base/reporter.ts',
+    'src/http/sources/socket.ts',
+  ]);
 });

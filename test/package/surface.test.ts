@@ -3,9 +3,9 @@ import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import manifest from '../../package.json' with { type: 'json' };
-import { METRICS } from '../../src/adapters/metrics.js';
 import { routeTable } from '../../src/app/api/routes.js';
 import { SETTING_NAMES, toSettings } from '../../src/app/api/settings.js';
+import { METRICS } from '../../src/base/metrics.js';
 import { createProgram } from '../../src/cli/program.js';
 
 const DECLARATION = /^(?:export )?(?:declare )?(?:type|interface|class|function|const) (\w+).*(?:\n[ }\])].*)*/gm;

@@ -1,6 +1,7 @@
 import { DynamoDBClient, ProvisionedThroughputExceededException, UpdateItemCommand } from '@aws-sdk/client-dynamodb';
 import { DynamoDBDocumentClient, PutCommand } from '@aws-sdk/lib-dynamodb';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { explain } from '../../src/store/dynamodb/failures.js';
 import { dynamoStore } from '../../src/store/dynamodb/index.js';
 import { useDynamo } from '../support/dynamo.js';
 import { mockService } from '../support/mocks.js';
@@ -173,4 +174,9 @@ test("a shared document client works, and keeps its owner's marshalling options"
   const results = await fail(createWorld(() => dynamo.store({ client: theirs })).lockout(), 6);
   expect(results.at(-1)).toMatchObject({ reason: 'locked', retryAfterSeconds: 300 });
   expect(theirs.config.translateConfig.unmarshallOptions.wrapNumbers).toBe(true);
+});
+
+test("a denial by KMS names the table's key, and not a permission on the table", () => {
+  const denied = Object.assign(new Error('KMS key access denied error: …'), { name: 'AccessDeniedException' });
+  expect(explain(denied, 'limiter').message).toMatch(/^ACCESS_DENIED: KMS denied .* kms:Decrypt on it\.$/);
 });

@@ -64,7 +64,8 @@ export function routeTable(settings: Settings): RouteTable {
       method: 'POST',
       path: '/login',
       throttle: { rateLimit: 50, burstLimit: 100 },
-      wafLimit: Math.min(300, Math.floor(settings.wafLimit / 2)),
+      // Behind a proxy, one address carries many clients.
+      wafLimit: Math.min(settings.address ? Number.POSITIVE_INFINITY : 300, Math.floor(settings.wafLimit / 2)),
       quota: { name: 'login-requests', limit: 120, window: '1m' },
     },
     me: {

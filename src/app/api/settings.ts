@@ -47,6 +47,12 @@ export interface Settings {
   readonly mailFrom?: string;
   /** Where those links lead. Default: the API's own page. */
   readonly pageUrl?: string;
+  /** The most that any function gets, in MB. */
+  readonly memorySize?: number;
+  readonly domainName?: string;
+  readonly certificateArn?: string;
+  /** A Secrets Manager secret that your proxy sends in a header, and WAF requires. */
+  readonly proxySecretArn?: string;
 }
 
 const DEFAULTS: Omit<Settings, 'accountRule'> = {
@@ -63,6 +69,11 @@ const DEFAULTS: Omit<Settings, 'accountRule'> = {
 function matching(pattern: RegExp, remedy: string): Schema<string> {
   return must((value) => typeof value === 'string' && pattern.test(value), remedy);
 }
+
+const secretArn = matching(
+  /^arn:[^:]+:secretsmanager:.+-\w{6}$/,
+  "give the secret's complete ARN, never the key itself",
+);
 
 const serviceName = v.pipe(
   v.string(),
@@ -91,10 +102,7 @@ const settingFields = {
     fields({
       provider: oneOf(['turnstile', 'recaptcha']),
       siteKey: text("give the widget's site key"),
-      secretArn: matching(
-        /^arn:[^:]+:secretsmanager:.+-\w{6}$/,
-        "give the secret's complete ARN, never the key itself",
-      ),
+      secretArn,
       hostname: v.optional(matching(/^[\w.-]+$/, "give a host, such as 'login.example.com'")),
       always: v.optional(flag),
       endpoint: v.optional(matching(/^https?:\/\//, 'give a URL')),
@@ -110,12 +118,23 @@ const settingFields = {
   pageUrl: v.optional(
     matching(/^https?:\/\/[^\s#]+$/, "give the sign-in page's URL, such as 'https://login.example.com/'"),
   ),
+  memorySize: v.optional(wholeNumber(128, 10_240)),
+  domainName: v.optional(
+    matching(
+      /^([a-z\d-]+\.)+[a-z\d-]+$/,
+      "give a host in lower case with no scheme or path, such as 'login.example.com'",
+    ),
+  ),
+  certificateArn: v.optional(
+    matching(/^arn:[^:]+:acm:[^:]+:\d+:certificate\/./, "give the ARN of an ACM certificate in the stack's region"),
+  ),
+  proxySecretArn: v.optional(secretArn),
 };
 
 export const SETTING_NAMES: readonly string[] = Object.keys(settingFields);
 
 export function toSettings(given: Readonly<Record<string, unknown>> = {}): Settings {
-  const { accountRule, captcha, mailFrom, address } = check(
+  const { accountRule, captcha, mailFrom, address, domainName, certificateArn } = check(
     fields(settingFields),
     { ...DEFAULTS, ...given },
     'INVALID_OPTIONS',
@@ -123,6 +142,10 @@ export function toSettings(given: Readonly<Record<string, unknown>> = {}): Setti
   checkAddressSource(address);
   if (accountRule === 'challenge' && !captcha) {
     throw new LimiterError('INVALID_OPTIONS', "accountRule is 'challenge' with no CAPTCHA to solve; set captcha too.");
+  }
+  if (!domainName !== !certificateArn) {
+    const [has, lacks] = domainName ? ['domainName', 'certificateArn'] : ['certificateArn', 'domainName'];
+    throw new LimiterError('INVALID_OPTIONS', `${has} is set and ${lacks} is missing; set both, or neither.`);
   }
   // Enforcing is the default only where the owner has a way back in.
   const byDefault = captcha ? 'challenge' : mailFrom ? 'enforce' : 'ration';

@@ -37,13 +37,20 @@ export function unlockLinkHandler(runtime: Runtime, { accounts, sendMail, pageUr
     if (!to) return;
     const device = await lockout.trust({ resource: name });
     const key = mailKey(name, device, runtime.now());
-    if (!(await mails.take(key)).allowed) return;
+    const taken = await mails.take(key);
+    if (!taken.allowed) return;
     const sealed = await sealLink(secret, { device, username: name }, runtime.now());
     await sendMail(linkMail(to, name, `${pageUrl}#unlock=${sealed}`)).catch(async (error: unknown) => {
       // SES answered, so no mail went, and the owner keeps this one of the three.
-      if (at(error, '$metadata', 'httpStatusCode')) await mails.adjust(key, -1);
+      if (at(error, '$metadata', 'httpStatusCode')) await taken.settle(0);
       throw error;
     });
+  }
+
+  function reportUnsent(error: unknown): void {
+    // Only the error's name, because SES quotes the address in its messages.
+    const cause = String(at(error, 'code') ?? at(error, 'name'));
+    internalsOf(mails).report({ type: 'mail-failed', message: 'The unlock link was not sent', cause });
   }
 
   async function answer(event: APIGatewayProxyEvent): Promise<HttpResponse> {
@@ -51,10 +58,7 @@ export function unlockLinkHandler(runtime: Runtime, { accounts, sendMail, pageUr
     const waited = new Promise((resolve) => setTimeout(resolve, REPLY_AFTER_MS));
     let isDone = false;
     mailLink(body.username)
-      // Only the error's name, because SES quotes the address in its messages.
-      .catch((error: unknown) =>
-        logger.error('The unlock link was not sent', { cause: at(error, 'code') ?? at(error, 'name') }),
-      )
+      .catch(reportUnsent)
       .finally(() => {
         isDone = true;
       });

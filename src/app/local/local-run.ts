@@ -26,14 +26,15 @@ export function announceLocalRun(folder: string, { dynamoEndpoint, secretsEndpoi
   return () => rmSync(file, { force: true });
 }
 
-/** The latest run that is still alive. */
-export function findLocalRun(folder: string): LocalRun | undefined {
+/** The latest run that is still alive or, given a port, the one that serves it. */
+export function findLocalRun(folder: string, port?: string): LocalRun | undefined {
   const directory = join(folder, '.local');
-  const [latest] = (existsSync(directory) ? readdirSync(directory) : [])
+  const runs: LocalRun[] = (existsSync(directory) ? readdirSync(directory) : [])
     .filter((name) => /^\d+\.json$/.test(name) && isAlive(Number.parseInt(name, 10)))
     .map((name) => join(directory, name))
-    .sort((a, b) => statSync(b).mtimeMs - statSync(a).mtimeMs);
-  return latest ? JSON.parse(readFileSync(latest, 'utf8')) : undefined;
+    .sort((a, b) => statSync(b).mtimeMs - statSync(a).mtimeMs)
+    .map((file) => JSON.parse(readFileSync(file, 'utf8')));
+  return runs.find(({ outputs }) => port === undefined || (outputs.Url && new URL(outputs.Url).port === port));
 }
 
 function isAlive(pid: number): boolean {

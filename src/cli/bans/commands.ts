@@ -1,7 +1,7 @@
 import { duration, toMs } from '../../base/duration.js';
 import { check, show } from '../../base/validate.js';
-import { parseRange, spellRange } from '../../identity/address.js';
-import { checkHash } from '../../identity/keys.js';
+import { clientOf, DEFAULT_IPV6_PREFIX, parseAddress, parseRange, spellRange } from '../../identity/address.js';
+import { checkHash, Keys } from '../../identity/keys.js';
 import { type StoredBans, seal, unseal } from '../../policy/bans.js';
 import type { Deployment } from '../common/deployment.js';
 import { badInput, refuseHash } from '../common/failures.js';
@@ -25,11 +25,46 @@ export async function ban(deployment: Deployment, given: BanTarget, length: stri
 
 export async function unban(deployment: Deployment, given: BanTarget): Promise<Answer> {
   const { target, secret } = await resolve(deployment, given);
-  return changePolicy(deployment, (current) => {
-    const { bans } = contentsOf(current);
+  const hashes = hashesOf(deployment, target, secret);
+  let remaining: string[] = [];
+  const answer = await changePolicy(deployment, (current) => {
+    const { bans, document } = contentsOf(current);
     const rest = without(bans, target, secret);
+    const bearsOn = (other: unknown): boolean => hashes.includes(`${other}`) || overlap(other, target);
+    remaining = [
+      ...Object.keys(rest)
+        .map((stored) => unseal(stored, secret))
+        .filter(bearsOn)
+        .map((other) => `the ban on ${other}`),
+      ...[document.deny]
+        .flat()
+        .filter(bearsOn)
+        .map((range) => `${range} on the deny list`),
+    ];
     if (Object.keys(rest).length < Object.keys(bans).length) return { bans: rest };
-    throw badInput(`There is no ban on ${target}, or it has ended; 'policy get' lists the bans and the deny list.`);
+    const hint = remaining.length > 0 ? stillRefused(remaining) : "'policy get' lists the bans and the deny list.";
+    throw badInput(`There is no ban on ${target} itself, or it has ended. ${hint}`);
+  });
+  const lines = remaining.length > 0 ? [...answer.lines, stillRefused(remaining)] : answer.lines;
+  return { json: { ...Object(answer.json), remaining }, lines };
+}
+
+function stillRefused(remaining: readonly string[]): string {
+  return `Still in force for it, or for a part of it: ${remaining.slice(0, 20).join(', ')}.`;
+}
+
+function overlap(one: unknown, other: string): boolean {
+  const [a, b] = [parseRange(one), parseRange(other)];
+  return a !== undefined && b !== undefined && (a.startsWith(b) || b.startsWith(a));
+}
+
+/** What each limiter calls the range's first address. A ban by `--client` is stored under such a hash. */
+function hashesOf({ catalog }: Deployment, target: string, secret: string): string[] {
+  const address = parseAddress(target.split('/')[0]);
+  if (!address) return [];
+  return [...catalog].flatMap(([name, coded]) => {
+    const prefix = ('ipv6Prefix' in coded && coded.ipv6Prefix) || DEFAULT_IPV6_PREFIX;
+    return new Keys(name, secret).subject('address', clientOf(address, prefix)).hash ?? [];
   });
 }
 

@@ -1,5 +1,5 @@
 import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from 'yaml';
-import { LimiterError } from '../../base/errors.js';
+import { LimiterError, messageOf } from '../../base/errors.js';
 import { badInput } from './failures.js';
 import { readTextFile } from './text-file.js';
 
@@ -18,8 +18,18 @@ export function readDataFile<T>(file: string, folder: string, interpret: (data: 
   const [syntaxError] = document.errors;
   if (syntaxError) throw badInput(`${at(syntaxError.pos[0])}: ${syntaxError.message}; the file must be JSON or YAML.`);
   if (document.contents === null) throw badInput(`${file} is empty; write {} to say that it sets nothing.`);
+  let data: unknown;
   try {
-    return interpret(document.toJS());
+    data = document.toJS();
+    // An alias inside its own anchor would never end.
+    JSON.stringify(data);
+  } catch (error) {
+    throw badInput(
+      `${file} has aliases that cannot be expanded (${messageOf(error).split('\n')[0]}); write the values out.`,
+    );
+  }
+  try {
+    return interpret(data);
   } catch (error) {
     if (!(error instanceof LimiterError)) throw error;
     throw badInput(`${at(offsetOf(document.contents, error.path))}: ${error.detail}`);

@@ -11,11 +11,13 @@ import { type TableAttributes, withDefaultNames } from '../../store/dynamodb/for
 import { dynamoStore } from '../../store/dynamodb/index.js';
 import { type Catalog, toCatalog } from './catalog.js';
 import { readDataFile } from './data-file.js';
-import { badInput, CliError } from './failures.js';
+import { badInput, CliError, EXIT } from './failures.js';
 import type { Terminal } from './terminal.js';
 
 export interface TargetFlags {
   readonly local?: boolean;
+  /** With `local`: which of several runs. */
+  readonly port?: string;
   readonly stack?: string;
   readonly table?: string;
   readonly secret?: string;
@@ -42,8 +44,11 @@ const requestHandler = { connectionTimeout: 5000, requestTimeout: 10_000, throwO
 
 export async function findDeployment(flags: TargetFlags, terminal: Terminal): Promise<Deployment> {
   if (flags.secret && !flags.table) throw badInput("--secret needs --table; give the name of the limiter's table.");
-  const local = flags.local ? findLocalRun(terminal.cwd) : undefined;
-  if (flags.local && !local) throw new CliError("No 'npm start' is running from this folder; start one first.");
+  const local = flags.local ? findLocalRun(terminal.cwd, flags.port) : undefined;
+  if (flags.local && !local) {
+    const where = flags.port ? ` on port ${flags.port}` : '';
+    throw new CliError(`No 'npm start' is running from this folder${where}; start one first.`);
+  }
   const aws = { requestHandler, ...(local ? LOCAL_ACCOUNT : { profile: flags.profile, region: flags.region }) };
   const outputs =
     local?.outputs ??
@@ -75,11 +80,22 @@ export async function findDeployment(flags: TargetFlags, terminal: Terminal): Pr
       }
       return fetchSecret().catch((error: Error) => {
         throw isNamed(error.cause, 'AccessDeniedException', 'ResourceNotFoundException')
-          ? new CliError(error.message)
+          ? new CliError(
+              error.message,
+              EXIT.failed,
+              isNamed(error.cause, 'AccessDeniedException') ? 'NO_ACCESS' : 'FAILED',
+            )
           : error;
       });
     },
   };
+}
+
+/** A URL says whether its deployment is local, and API Gateway's own says its region. */
+export function flagsForUrl(url: string, flags: TargetFlags): TargetFlags {
+  const { hostname, port } = new URL(url);
+  if (!flags.stack && /^(localhost|127\.[\d.]+|\[::1\])$/.test(hostname)) return { local: true, port };
+  return { ...flags, region: flags.region ?? /\.execute-api\.([\w-]+)\./.exec(hostname)?.[1] };
 }
 
 /** `deployed` is the stack's own description of its limiters. */

@@ -50,8 +50,9 @@ export function toCliError(error: unknown): CliError {
   const message = messageOf(error).replace(/\s+/g, ' ');
   const text = `${error instanceof Error ? error.name : 'Error'}: ${message}`;
   const known = REMEDIES.find(([symptom]) => symptom.test(text));
-  if (known) return new CliError(known[1]);
-  if (text.startsWith('AccessDenied')) return new CliError(`${message}; use a --profile that is allowed to.`);
+  if (known) return new CliError(known[1], EXIT.failed, 'NO_ACCESS');
+  if (text.startsWith('AccessDenied'))
+    return new CliError(`${message}; use a --profile that is allowed to.`, EXIT.failed, 'NO_ACCESS');
   if (/ECONN|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|TimeoutError/.test(text)) {
     return new CliError(`The deployment cannot be reached (${message}); check your network and --region.`);
   }

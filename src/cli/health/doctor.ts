@@ -18,18 +18,7 @@ const CHECKS: Readonly<Record<string, (deployment: Deployment) => Promise<string
     }
     throw new CliError(`${tableName} has the keys ${keys}; use a table with the string keys ${partition} and ${sort}.`);
   },
-  async ttl({ dynamo, tableName, isLocal, attributes: { ttl: name } }) {
-    if (isLocal) return 'not needed: the local table lasts only as long as the run';
-    const { TimeToLiveDescription: ttl } = await dynamo.send(new DescribeTimeToLiveCommand({ TableName: tableName }));
-    const isOn = ttl?.TimeToLiveStatus?.startsWith('ENABL');
-    if (isOn && ttl?.AttributeName === name) return `on, by ${name}`;
-    if (isOn) {
-      const remedy = "give that name to dynamoStore's attributes, and here to --attributes";
-      throw new CliError(`Items expire by ${ttl?.AttributeName} and not by ${name}; ${remedy}.`);
-    }
-    const command = `aws dynamodb update-time-to-live --table-name ${tableName} --time-to-live-specification`;
-    throw new CliError(`Old counters are never deleted; run: ${command} Enabled=true,AttributeName=${name}`);
-  },
+  ttl: checkTtl,
   async secret({ secret }) {
     if (isUsableSecret(await secret())) return 'readable';
     throw new CliError('The secret is too short; store at least 32 random characters.');
@@ -39,6 +28,19 @@ const CHECKS: Readonly<Record<string, (deployment: Deployment) => Promise<string
     return version === 0 ? 'none stored' : `version ${version} is valid`;
   },
 };
+
+export async function checkTtl({ dynamo, tableName, isLocal, attributes: { ttl: name } }: Deployment): Promise<string> {
+  if (isLocal) return 'the local table has none, as it lasts only as long as the run';
+  const { TimeToLiveDescription: ttl } = await dynamo.send(new DescribeTimeToLiveCommand({ TableName: tableName }));
+  const isOn = ttl?.TimeToLiveStatus?.startsWith('ENABL');
+  if (isOn && ttl?.AttributeName === name) return `on, by ${name}`;
+  if (isOn) {
+    const remedy = "give that name to dynamoStore's attributes, and here to --attributes";
+    throw new CliError(`Items expire by ${ttl?.AttributeName} and not by ${name}; ${remedy}.`);
+  }
+  const command = `aws dynamodb update-time-to-live --table-name ${tableName} --time-to-live-specification`;
+  throw new CliError(`Old counters are never deleted; run: ${command} Enabled=true,AttributeName=${name}`);
+}
 
 export async function doctor(deployment: Deployment): Promise<Answer> {
   const checks = await Promise.all(

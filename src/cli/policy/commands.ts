@@ -11,6 +11,7 @@ import { changePolicy, contentsOf, contentsOrNone, describeChanges, readableBans
 import {
   ADDRESS_LISTS,
   canonical,
+  checkRuleCount,
   differences,
   display,
   flatten,
@@ -66,7 +67,9 @@ export function setPolicy(deployment: Deployment, path: string, words: string[],
       ? [...new Set([add ? listAt(document, path) : [], rangesIn(words)].flat())]
       : parseValue(words.join(' '));
     const basedOn = isList && !add ? current.version : undefined;
-    return { document: toDocument(withValue(document, parts, value)), basedOn };
+    const edited = toDocument(withValue(document, parts, value));
+    checkRuleCount({ [parts[0] ?? '']: edited[parts[0] ?? ''] });
+    return { document: edited, basedOn };
   });
 }
 
@@ -102,6 +105,7 @@ export function readPolicyFile(
     const { bans: _, ...withoutBans } = rest;
     const document = Array.isArray(rest.bans) ? withoutBans : rest;
     checkPolicySize(JSON.stringify(document));
+    checkRuleCount(document);
     valuesInForce(document, catalog);
     return {
       document,

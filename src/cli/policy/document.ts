@@ -36,6 +36,22 @@ export function valuesInForce(document: unknown, catalog: Catalog): Map<string, 
   return flatten({ ...Object.fromEntries(limiters), allow, deny });
 }
 
+/** Each rule costs every attempt a write, so no policy that is meant has this many. */
+const MAX_RULES = 100;
+
+/** For a policy that is about to be stored. One that is stored already stays readable. */
+export function checkRuleCount(document: PolicyDocument): void {
+  for (const [name, rules] of Object.entries(document)) {
+    const count = isRecord(rules) ? Object.keys(rules).length : 0;
+    if (count <= MAX_RULES) continue;
+    throw new LimiterError(
+      'INVALID_POLICY',
+      `${name} has ${count} rules, over the limit of ${MAX_RULES}; give fewer.`,
+      [name],
+    );
+  }
+}
+
 /** What is valid, and probably not meant. */
 export function warningsAbout(values: ReadonlyMap<string, unknown>, catalog: Catalog): string[] {
   const lacksCaptcha = (path: string): boolean =>

@@ -4,7 +4,8 @@ import { type Answer, showProgress, type Terminal } from '../common/terminal.js'
 import { readTextFile } from '../common/text-file.js';
 import { readPolicyFile } from '../policy/commands.js';
 import type { PolicyDocument } from '../policy/document.js';
-import { readHistory } from './history.js';
+import { whereAreTheFields } from './fields.js';
+import { type Layout, readHistory } from './history.js';
 import { rehearse } from './rehearsal.js';
 import { CAVEAT, describe, type Totals, tally } from './report.js';
 
@@ -19,10 +20,11 @@ export interface Replay {
   readonly source: string;
   readonly currentPolicy: PolicyDocument;
   readonly candidateFile: string | undefined;
+  readonly layout: Layout;
 }
 
 export async function replay(
-  { file, catalog, limiter, source, currentPolicy, candidateFile }: Replay,
+  { file, catalog, limiter, source, currentPolicy, candidateFile, layout }: Replay,
   terminal: Terminal,
 ): Promise<Answer> {
   const lockout = chooseLimiter(catalog, limiter, 'lockout', isLockout);
@@ -38,13 +40,13 @@ export async function replay(
     const history = readHistory(
       file,
       readTextFile(file, terminal.typedIn, MAX_MEGABYTES),
-      { ...lockout, limiter },
+      { ...lockout, ...layout, limiter },
       (share) => progress('reading', share),
     );
     const { order, skipped, firstSkipped } = history;
     if (order.length === 0) {
       const why = firstSkipped.map(({ line, reason }) => `; on line ${line}, ${reason}`)[0] ?? '';
-      throw badInput(`${file} has no sign-in that can be used${why}. Give rows with time, username, ip and outcome.`);
+      throw badInput(`${file} has no sign-in that can be used${why}. ${whereAreTheFields(history.fieldNames)}`);
     }
     const runs: [string, Totals][] = [];
     for (const [label, policy] of policies) {
@@ -52,7 +54,7 @@ export async function replay(
       let done = 0;
       await rehearse(history, lockout, policy, (row, refusedBy) => {
         counts.add(row, refusedBy);
-        if (++done % 10_000 === 0) progress(label, done / order.length);
+        if (++done % 2000 === 0) progress(label, done / order.length);
       });
       runs.push([label, counts.totals()]);
     }

@@ -5,8 +5,9 @@ import { parseAddress } from '../../identity/address.js';
 import { isHash } from '../../identity/keys.js';
 import { normalizeResource, unusualSpelling } from '../../identity/resource.js';
 import { badInput } from '../common/failures.js';
-import { type Fields, objectReader, parseJson, readRecords } from './records.js';
-import { parseTime } from './times.js';
+import { FieldFinder, type Fields, parseColumns } from './fields.js';
+import { parseJson, readRecords } from './records.js';
+import { looksLikeDayNumber, parseTime } from './times.js';
 
 const MAX_ROWS = 5_000_000;
 const SKIPS_NAMED = 5;
@@ -61,13 +62,22 @@ export interface History extends Skips {
   /** Only a log says that a row repeated an earlier wrong password. */
   readonly repeats: ReadonlySet<number>;
   readonly isLog: boolean;
+  /** Those of the first record, as the file spells them. */
+  readonly fieldNames: readonly string[];
+}
+
+/** How an export differs from the usual form. Each is a list with commas, as typed after its flag. */
+export interface Layout {
+  readonly columns?: string;
+  readonly failure?: string;
+  readonly success?: string;
 }
 
 /** If `limiter` is given, the log lines of other limiters are left out. */
 export function readHistory(
   file: string,
   text: string,
-  { limiter, caseSensitive }: { readonly limiter?: string; readonly caseSensitive?: boolean },
+  { limiter, caseSensitive, ...layout }: Layout & { readonly limiter?: string; readonly caseSensitive?: boolean },
   onProgress: (share: number) => void,
 ): History {
   const [names, addresses, devices] = [new Column(), new Column(), new Map<number, string>()];
@@ -76,6 +86,8 @@ export function readHistory(
   const timesMs: number[] = [];
   const isSuccess: boolean[] = [];
   const dates = dateOrder(file, timesMs);
+  const finder = new FieldFinder(parseColumns(layout.columns));
+  const outcomes = outcomesIn(layout);
   const unwrap = logLineReader();
   // A log has many lines that are no sign-in at all. They count as skipped only in a file of another kind.
   const [skipsInLog, skipsInTable]: [Skips, Skips] = [
@@ -86,18 +98,17 @@ export function readHistory(
 
   /** Adds the row, or says why it cannot be used. */
   function add(fields: Fields, line: number): string | undefined {
-    const fromLog = fields.outcome === undefined && fields.type !== undefined;
+    // Other exports have a `type` too.
+    const fromLog = fields.outcome === undefined && fields.type !== undefined && fields.username === undefined;
     if (
       fromLog &&
       (!['failed', 'succeeded'].includes(`${fields.type}`) || (limiter && (fields.limiter ?? limiter) !== limiter))
     ) {
       return undefined;
     }
-    const outcome = textOf(fromLog ? fields.type : fields.outcome)
-      .normalize('NFKC')
-      .toLowerCase();
-    if (!/^(fail(ure|ed)?|success(ful)?|succeeded)\.?$/.test(outcome))
-      return `the outcome is ${show(outcome)}, not failure or success`;
+    const outcome = fromLog ? textOf(fields.type) : textOf(fields.outcome);
+    const isRight = fromLog ? outcome === 'succeeded' : outcomes.get(plainOutcome(outcome));
+    if (isRight === undefined) return `the outcome is ${show(outcome)}, not failure or success`;
     const [name, ip] = fromLog
       ? [textOf(fields.key), textOf(fields.client)]
       : [textOf(fields.username), textOf(fields.ip)];
@@ -111,6 +122,10 @@ export function readHistory(
       return detailOf(error).replace(/;.*/, '');
     }
     const time = /^\d\d?:/.test(textOf(fields.time)) ? `${fields.date} ${fields.time}` : textOf(fields.time);
+    if (looksLikeDayNumber(time)) {
+      const problem = `the time ${show(time)} is a spreadsheet's day number or a bare date, and too small for an epoch`;
+      throw badInput(`${file}:${line}: ${problem}; format the column as a date and a time, and export it again.`);
+    }
     if (!dates.add(parseTime(time), time, line)) return `the time is ${show(time)}, not a date with a time of day`;
 
     if (timesMs.length > MAX_ROWS)
@@ -120,13 +135,13 @@ export function readHistory(
     const spelling = unusualSpelling(name, resource);
     if (spelling) spellings.set(isSuccess.length, spelling);
     isLog ||= fromLog;
-    isSuccess.push(outcome.startsWith('s'));
+    isSuccess.push(isRight);
     names.add(resource);
     addresses.add(address);
     return undefined;
   }
 
-  readRecords(file, text, (fields, line, share) => {
+  readRecords(file, text, finder, (fields, line, share) => {
     if (line % 20_000 === 0) onProgress(share);
     const reason = fields ? add(unwrap(fields), line) : 'it is not a JSON object';
     if (!reason) return;
@@ -148,21 +163,36 @@ export function readHistory(
     devices,
     repeats,
     isLog,
+    fieldNames: finder.firstNames,
     ...(isLog ? skipsInLog : skipsInTable),
   };
 }
 
 function textOf(value: unknown): string {
-  return typeof value === 'string' || typeof value === 'number' ? String(value).trim() : '';
+  return ['string', 'number', 'boolean'].includes(typeof value) ? String(value).trim() : '';
+}
+
+/** Whether each known outcome is a success. */
+function outcomesIn({ failure, success }: Layout): Map<string, boolean> {
+  const failures = (failure ?? 'fail,failed,failure').split(',').map(plainOutcome);
+  const successes = (success ?? 'success,successful,succeeded').split(',').map(plainOutcome);
+  const inBoth = failures.find((value) => successes.includes(value));
+  if (inBoth !== undefined)
+    throw badInput(`${show(inBoth)} would mean both outcomes; give --failure and --success different values.`);
+  return new Map([...failures, ...successes].map((value) => [value, successes.includes(value)]));
+}
+
+function plainOutcome(text: string): string {
+  return text.normalize('NFKC').trim().toLowerCase().replace(/\.0*$/, '');
 }
 
 /** Logs Insights puts a log line under `@message`, and Lambda may have put a prefix or another object around it. */
 function logLineReader(): (fields: Fields) => Fields {
-  const read = objectReader();
+  const finder = new FieldFinder({});
   return function unwrap(fields: Fields, depth: number = 0): Fields {
     const { message, time } = fields;
-    if (message === undefined || fields.outcome !== undefined || fields.key !== undefined) return fields;
-    const inner = read(
+    if (message === undefined || (fields.outcome ?? fields.key ?? fields.username) !== undefined) return fields;
+    const inner = finder.inObject(
       typeof message === 'string' ? parseJson(message.slice(Math.max(0, message.indexOf('{')))) : message,
     );
     // A line that is not one of ours, such as Lambda's own report.

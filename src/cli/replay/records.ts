@@ -1,60 +1,19 @@
-// Turns the text of a CSV, TSV, JSON or JSON lines file into records with known field names.
+// Turns the text of a CSV, TSV, JSON or JSON lines file into records.
 import Papa from 'papaparse';
 import { isRecord } from '../../base/validate.js';
 import { badInput } from '../common/failures.js';
-
-/** The names that each field goes by, best first, in lower case and without punctuation. */
-const FIELDS = {
-  time: ['startedatms', 'time', 'timestamp', 'datetime', 'date'],
-  username: ['username', 'user', 'account', 'email', 'resource'],
-  ip: ['ip', 'ipaddress', 'clientip', 'sourceip', 'address'],
-  outcome: ['outcome', 'result'],
-  /** Beside a `time` that is only the time of day. */
-  date: ['date'],
-  // The rest are of this product's own log lines.
-  message: ['message'],
-  type: ['type'],
-  key: ['key'],
-  client: ['client'],
-  device: ['device'],
-  repeated: ['repeated'],
-  limiter: ['limiter'],
-} as const;
-
-export type Fields = Partial<Record<keyof typeof FIELDS, unknown>>;
+import { type FieldFinder, type Fields, whereAreTheFields } from './fields.js';
 
 /** `fields` is absent for a row that cannot be parsed. In a JSON list, `line` is the entry's number. */
 export type OnRecord = (fields: Fields | undefined, line: number, progress: number) => void;
 
-const SEPARATORS = [',', '\t', ';', '|', ' '];
 const MAX_TITLE_LINES = 50;
-const MAX_JSON_LIST_LENGTH = 50e6;
+const MAX_JSON_LENGTH = 50e6;
 
-/** Where each field is among `names`. */
-function columnsIn(names: readonly string[]): [field: keyof Fields, index: number][] {
-  const plain = names.map((name) => name.toLowerCase().replace(/[^a-z]/g, ''));
-  return Object.entries(FIELDS).flatMap(([field, spellings]) => {
-    const index = spellings.map((spelling) => plain.indexOf(spelling)).find((at) => at >= 0);
-    return index === undefined ? [] : [[field as keyof Fields, index]];
-  });
-}
+const JSON_START = /^\s*(\[\s*(\{|\]|$)|\{)/;
 
-function pick(columns: ReturnType<typeof columnsIn>, values: readonly unknown[]): Fields {
-  const fields: Fields = {};
-  for (const [field, index] of columns) fields[field] = values[index];
-  return fields;
-}
-
-/** Reads JSON objects, whose names are nearly always the same as the last one's. */
-export function objectReader(): (value: unknown) => Fields | undefined {
-  let [lastNames, columns] = ['', columnsIn([])];
-  return (value) => {
-    if (!isRecord(value)) return undefined;
-    const names = Object.keys(value);
-    if (names.join() !== lastNames) [lastNames, columns] = [names.join(), columnsIn(names)];
-    return pick(columns, Object.values(value));
-  };
-}
+/** Begins a list, or an object that goes on in the next line. */
+const JSON_DOCUMENT = /^\s*\[|[[{,][ \t]*[\r\n]+$/;
 
 export function parseJson(text: string): unknown {
   try {
@@ -64,49 +23,46 @@ export function parseJson(text: string): unknown {
   }
 }
 
-export function readRecords(file: string, text: string, onRecord: OnRecord): void {
+export function readRecords(file: string, text: string, finder: FieldFinder, onRecord: OnRecord): void {
   const lines = text.slice(0, 1e6).split(/(?<=\n|\r(?!\n))/, MAX_TITLE_LINES);
   // Any lines before the first that can be read are a title.
-  const index = lines.findIndex(formatOf);
-  const format = formatOf(lines[index] ?? '');
+  const index = lines.findIndex((line) => JSON_START.test(line) || finder.isHeader(asRow(line).names));
+  const first = lines[index];
+  if (first === undefined) {
+    const [widest = []] = lines.map((line) => asRow(line).names).sort((a, b) => b.length - a.length);
+    const problem = 'has no header with the columns time, username, ip and outcome, between commas, semicolons or tabs';
+    throw badInput(`${file} ${problem}. ${whereAreTheFields(widest)}`);
+  }
   const body = text.slice(lines.slice(0, index).join('').length);
-  if (format === 'list') readJsonList(file, body, onRecord);
-  else if (format === 'lines') readJsonLines(body, index, onRecord);
-  else if (format) readTable(file, body, format, index, onRecord);
-  else
-    throw badInput(
-      `${file} has no header with the columns time, username, ip and outcome; add one, or give JSON lines.`,
-    );
+  if (!JSON_START.test(first)) readTable(file, body, asRow(first).delimiter, index, finder, onRecord);
+  else if (JSON_DOCUMENT.test(first)) readJson(file, body, finder, onRecord);
+  else readJsonLines(body, index, finder, onRecord);
 }
 
-/** How a file that begins with this line is written: as a JSON list, as JSON lines, or with this separator. */
-function formatOf(line: string): string | undefined {
-  if (/^\s*\[\s*(\{|\]|$)/.test(line)) return 'list';
-  if (/^\s*\{/.test(line)) return 'lines';
-  return SEPARATORS.find((delimiter) => isHeader(Papa.parse<string[]>(line.trim(), { delimiter }).data[0] ?? []));
+function asRow(line: string): { readonly names: string[]; readonly delimiter: string } {
+  const { data, meta } = Papa.parse<string[]>(line.replace(/[\r\n]+$/, ''));
+  return { names: data[0] ?? [], delimiter: meta.delimiter };
 }
 
-function isHeader(names: readonly string[]): boolean {
-  const has = (...wanted: string[]): boolean =>
-    wanted.every((one) => columnsIn(names).some(([field]) => field === one));
-  return (
-    has('time', 'username', 'ip', 'outcome') ||
-    has('time', 'type', 'key', 'client') ||
-    names.some((name) => /^\s*@message\s*$/i.test(name))
-  );
-}
-
-function readTable(file: string, source: string, delimiter: string, linesBefore: number, onRecord: OnRecord): void {
+function readTable(
+  file: string,
+  source: string,
+  delimiter: string,
+  linesBefore: number,
+  finder: FieldFinder,
+  onRecord: OnRecord,
+): void {
   // One kind of line ending, since a file that was joined from several may have more.
   const text = source.includes('\r') ? source.replace(/\r\n?/g, '\n') : source;
-  let header: { readonly joined: string; readonly columns: ReturnType<typeof columnsIn> } | undefined;
-  let [line, start] = [linesBefore + 1, 0];
+  let header: string[] | undefined;
+  let line = linesBefore + 1;
+  let start = 0;
   Papa.parse<string[]>(text, {
     delimiter,
     newline: '\n',
     // Fast mode would first split the whole text into lines.
     fastMode: false,
-    step({ data, errors, meta }) {
+    step({ data: values, errors, meta }) {
       const first = line;
       for (let at = text.indexOf('\n', start); at >= 0 && at < meta.cursor; at = text.indexOf('\n', at + 1)) line += 1;
       start = meta.cursor;
@@ -115,31 +71,38 @@ function readTable(file: string, source: string, delimiter: string, linesBefore:
           `${file}:${first}: a quote is not closed here, so later rows would be lost; close or remove it.`,
         );
       }
-      const values = delimiter === ' ' ? data.filter(Boolean) : data;
       if (values.every((value) => value.trim() === '')) return;
-      const joined = values.join();
-      header ??= { joined, columns: columnsIn(values) };
+      header ??= values;
       // The header may come again, where files were joined.
-      if (joined !== header.joined) onRecord(pick(header.columns, values), first, start / text.length);
+      if (values.join() !== header.join()) onRecord(finder.inRow(header, values), first, start / text.length);
     },
   });
 }
 
-function readJsonLines(text: string, linesBefore: number, onRecord: OnRecord): void {
-  const read = objectReader();
+function readJsonLines(text: string, linesBefore: number, finder: FieldFinder, onRecord: OnRecord): void {
   const nextLine = /([^\r\n]*)(?:\r\n?|\n|$)/y;
   for (let line = linesBefore + 1; nextLine.lastIndex < text.length; line++) {
     const json = nextLine.exec(text)?.[1]?.trim();
+    if (!json) continue;
     // A line of plain text has no fields, and is told apart from JSON that is broken.
-    if (json) onRecord(json.startsWith('{') ? read(parseJson(json)) : {}, line, nextLine.lastIndex / text.length);
+    const value = json.startsWith('{') ? parseJson(json) : {};
+    for (const entry of listIn(value) ?? [value])
+      onRecord(finder.inObject(entry), line, nextLine.lastIndex / text.length);
   }
 }
 
-function readJsonList(file: string, text: string, onRecord: OnRecord): void {
-  // A list is parsed whole, which takes many times its size in memory.
-  const list = text.length <= MAX_JSON_LIST_LENGTH ? parseJson(text) : undefined;
-  if (!Array.isArray(list))
+function readJson(file: string, text: string, finder: FieldFinder, onRecord: OnRecord): void {
+  // It is parsed whole, which takes many times its size in memory.
+  const value = text.length <= MAX_JSON_LENGTH ? parseJson(text) : undefined;
+  if (value === undefined)
     throw badInput(`${file} is not a JSON list of at most 50 MB; export it again, or use JSON lines.`);
-  const read = objectReader();
-  for (const [index, entry] of list.entries()) onRecord(read(entry), index + 1, index / list.length);
+  const list = listIn(value) ?? [value];
+  for (const [index, entry] of list.entries()) onRecord(finder.inObject(entry), index + 1, index / list.length);
+}
+
+/** An export often wraps its list in an object, beside a link or two for paging. A record has more fields than that. */
+function listIn(value: unknown): unknown[] | undefined {
+  if (Array.isArray(value)) return value;
+  const values = isRecord(value) ? Object.values(value) : [];
+  return values.length < 4 ? values.find(Array.isArray) : undefined;
 }

@@ -10,11 +10,22 @@ const MONTHS = ['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', '
 const CLOCK =
   /(?:^|[\sT:,])(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(?:([AP])\.?M\.?)?\s*(?:Z|UTC|GMT)?\s*(?:([+-]\d\d):?(\d\d)?)?$/i;
 const PLAIN_ISO = /^\d{4}-\d\d-(?:[01]\d|2[0-8])T\d\d:\d\d:\d\d(?:\.\d+)?Z$/;
+/** ISO 8601 without its dashes and colons, and perhaps without its T. No epoch time of this century looks so. */
+const COMPACT =
+  /^(20\d\d)([01]\d)([0-3]\d)[T_ -]?([0-2]\d)([0-5]\d)(?:([0-5]\d)(?:[.,]?(\d{3})\d*)?)?(Z|[+-]\d{2,4})?$/i;
+const YEAR_2100_MS = Date.UTC(2100, 0);
+
+/** Such as 45355.52 or 20240304. As an epoch time, either would be read as 1970. */
+export function looksLikeDayNumber(text: string): boolean {
+  return /^\d{5,8}([.,]\d+)?$/.test(text);
+}
 
 /** Epoch milliseconds, or NaN. */
 export function parseTime(value: unknown): number | TwoReadings {
   const text = String(value ?? '').trim();
   if (PLAIN_ISO.test(text)) return Date.parse(text);
+  const [, year, month, day, hour, minute, second = '00', ms = '0', zone = ''] = COMPACT.exec(text) ?? [];
+  if (year) return parseTime(`${year}-${month}-${day} ${hour}:${minute}:${second}.${ms}${zone}`);
   if (/^\d+([.,]\d+)?$/.test(text)) return fromEpoch(Number(text.replace(',', '.')));
   const clock = text.length < 100 ? CLOCK.exec(text) : null;
   if (!clock) return Number.NaN;
@@ -32,7 +43,8 @@ export function parseTime(value: unknown): number | TwoReadings {
 /** Seconds, milliseconds, microseconds or nanoseconds, told apart by size. */
 function fromEpoch(number: number): number {
   const perMs = [0.001, 1, 1000, 1e6].find((unit) => number / unit < 1e14);
-  return Math.round(number / (perMs ?? Number.NaN));
+  const ms = Math.round(number / (perMs ?? Number.NaN));
+  return ms < YEAR_2100_MS ? ms : Number.NaN;
 }
 
 function msOfClock([, hour, minute, second = '0', half, zoneHours = '0', zoneMinutes = '0']: RegExpExecArray): number {

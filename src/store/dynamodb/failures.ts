@@ -37,6 +37,10 @@ export function explain(error: unknown, tableName: string, wasResent: boolean = 
     const remedy = 'check its name and region, or create it with LimiterTable or tableDefinition()';
     return explained('TABLE_NOT_FOUND', `table ${tableName} does not exist; ${remedy}.`);
   }
+  if (isNamed(error, 'AccessDeniedException') && /\bkms\b/i.test(error.message)) {
+    const remedy = 'enable that key, and grant kms:Decrypt on it';
+    return explained('ACCESS_DENIED', `KMS denied the use of table ${tableName}'s encryption key; ${remedy}.`);
+  }
   if (isNamed(error, 'AccessDeniedException')) {
     const remedy =
       'grant dynamodb:UpdateItem and dynamodb:GetItem, as LimiterTable.connect() does, ' +

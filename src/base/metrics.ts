@@ -1,4 +1,4 @@
-import type { LimiterEvent } from '../base/events.js';
+import type { LimiterEvent } from './events.js';
 
 export const METRIC_NAMESPACE = 'LambdaLimiter';
 
@@ -17,9 +17,12 @@ export const METRICS = {
   AccountsUnderAttack: [],
 } as const satisfies Record<string, readonly ('limiter' | 'rule')[]>;
 
+/** LimiterMonitoring sets it on each connected function, to the `service` that its alarms watch. */
+export const METRICS_VARIABLE = 'LIMITER_METRICS_SERVICE';
+
 export type MetricName = keyof typeof METRICS;
 
-export function measure(event: LimiterEvent): Partial<Record<MetricName, number>> {
+function measure(event: LimiterEvent): Partial<Record<MetricName, number>> {
   switch (event.type) {
     case 'allowed':
     case 'refused':
@@ -41,8 +44,28 @@ export function measure(event: LimiterEvent): Partial<Record<MetricName, number>
     case 'unknown-address':
     case 'policy-failed':
     case 'captcha-failed':
+    case 'mail-failed':
       return { ProtectionLost: 1 };
     default:
       return {};
+  }
+}
+
+/** Prints the event's metrics in CloudWatch's embedded format, so there is no call to make and nothing to flush. */
+export function publishMetrics(event: LimiterEvent, service: string): void {
+  const values = Object.entries(measure(event)) as [MetricName, number][];
+  const dimensionValues = { limiter: event.limiter, rule: 'rule' in event ? event.rule : '' };
+  // One line has one set of dimensions.
+  for (const dimensions of new Set(values.map(([name]) => METRICS[name].join()))) {
+    const metrics = values.filter(([name]) => METRICS[name].join() === dimensions);
+    const labels = {
+      service,
+      ...Object.fromEntries(Object.entries(dimensionValues).filter(([name]) => dimensions.includes(name))),
+    };
+    const Metrics = metrics.map(([Name]) => ({ Name, Unit: Name === 'StoreLatency' ? 'Milliseconds' : 'Count' }));
+    const CloudWatchMetrics = [{ Namespace: METRIC_NAMESPACE, Dimensions: [Object.keys(labels)], Metrics }];
+    const line = { _aws: { Timestamp: Date.now(), CloudWatchMetrics }, ...labels, ...Object.fromEntries(metrics) };
+    // Not console.log, which Lambda puts a prefix or an envelope around.
+    process.stdout.write(`${JSON.stringify(line)}\n`);
   }
 }
