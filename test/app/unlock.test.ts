@@ -88,7 +88,7 @@ test('the reply and its timing are the same for any name, and when sending fails
     return { ...reply, headers: [...reply.headers] };
   });
   expect(seen).toEqual(cases.map(() => ({ ...seen[0], status: 202, ms: 1500 })));
-  expect(failing.logger.error.mock.calls).toEqual([[expect.any(String), { cause: 'MessageRejected' }]]);
+  expect(failing.world.eventsOf('mail-failed')).toMatchObject([{ level: 'error', cause: 'MessageRejected' }]);
 });
 
 test('an account gets three mails an hour, and an address ten requests', async () => {

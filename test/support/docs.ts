@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 export const PAGES = [
   'README.md',
   'CHANGELOG.md',
-  ...readdirSync('docs')
+  ...readdirSync('docs', { recursive: true })
     .filter((name) => name.endsWith('.md'))
     .map((name) => `docs/${name}`),
 ];

@@ -8,3 +8,4 @@ declare const api: import('aws-cdk-lib/aws-apigateway').RestApi;
 declare const table: import('lambda-limiter/cdk').LimiterTable;
 declare function passwordIsRight(): Promise<boolean>;
 declare const password: string;
+declare function work(): Promise<void>;
