@@ -9,20 +9,23 @@ export type Moment = 'start' | 'end';
 
 /**
  * Keeps the reply from leaving, from that moment until `beforeSending` is done. Express has no hook for that, and
- * Lambda freezes the instance as soon as the reply is out.
+ * Lambda freezes the instance as soon as the reply is out. `beforeSending` gives the function that adds its headers.
  */
-export function holdReply(res: ServerResponse, moment: Moment, beforeSending: () => Promise<void>): void {
+export function holdReply(res: ServerResponse, moment: Moment, beforeSending: () => Promise<() => void>): void {
   let state: 'waiting' | 'holding' | 'released' = 'waiting';
   const held: { readonly name: Sending; readonly send: () => unknown }[] = [];
 
   async function holdAndRelease(): Promise<void> {
     state = 'holding';
-    const { statusCode } = res;
+    const restore = snapshotOf(res);
     // The app believes that it has replied, and must not be led to reply again.
     Object.defineProperty(res, 'headersSent', { value: true, configurable: true });
-    await beforeSending().finally(() => Reflect.deleteProperty(res, 'headersSent'));
+    const addHeaders = await beforeSending().finally(() => Reflect.deleteProperty(res, 'headersSent'));
     state = 'released';
-    res.statusCode = statusCode;
+    if (!hasSentHeaders(res)) {
+      restore();
+      addHeaders();
+    }
     for (const { send } of held) send();
   }
 
@@ -42,6 +45,25 @@ export function holdReply(res: ServerResponse, moment: Moment, beforeSending: ()
       return name === 'write' ? true : res;
     });
   }
+}
+
+/** Asks Node, since `res.headersSent` is also true while a reply is held. */
+function hasSentHeaders(res: ServerResponse): boolean {
+  return Reflect.get(Object.getPrototypeOf(res), 'headersSent', res);
+}
+
+/** A handler that replies twice must not get its second status, length or cookie into the first reply. */
+function snapshotOf(res: ServerResponse): () => void {
+  const { statusCode } = res;
+  const headers = structuredClone({ ...res.getHeaders() });
+  return () => {
+    res.statusCode = statusCode;
+    for (const name of new Set([...res.getHeaderNames(), ...Object.keys(headers)])) {
+      const value = headers[name];
+      if (value === undefined) res.removeHeader(name);
+      else if (String(value) !== String(res.getHeader(name))) res.setHeader(name, value);
+    }
+  };
 }
 
 /** Moves the status and headers of a `writeHead` call to the response, where the guard can read and add to them. */

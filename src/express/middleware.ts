@@ -56,20 +56,25 @@ async function toIncoming<Req extends Request>(req: Req): Promise<Incoming<Req>>
 function watchReply({ original: req, request }: Incoming<Request>, res: Response, pass: Pass, moment: Moment): void {
   const errorSoFar = watchErrors(req);
   // Now as well as later, for a reply that is streamed.
-  addHeaders(request, res, pass.headers());
+  if (!res.headersSent) addHeaders(request, res, pass.headers());
   holdReply(res, moment, async () => {
     const error = errorSoFar();
     const cookie = await pass.finish(
       error === undefined ? { statusCode: res.statusCode, response: res } : { statusCode: statusIn(error), error },
     );
-    if (hasSentHeaders(res)) return;
-    addHeaders(request, res, pass.headers());
-    // Where only one cookie can be sent, it must be the app's own.
-    if (cookie && !(takesOneCookie(request) && res.hasHeader('Set-Cookie'))) res.append('Set-Cookie', cookie);
+    return () => {
+      addHeaders(request, res, pass.headers());
+      // Where only one cookie can be sent, it must be the app's own.
+      if (cookie && !(takesOneCookie(request) && res.hasHeader('Set-Cookie'))) res.append('Set-Cookie', cookie);
+    };
   });
-  res.once('close', () => {
-    // A handler that has yet to reply is still at work, and will end the reply. One that streams may never.
-    if (moment === 'start' || res.headersSent) pass.abandon();
+
+  // After a hang-up the handler is still at work, and will end the reply. But a stream that is piped into it never does.
+  let isPiped = false;
+  const abandonIfOver = (): unknown => res.destroyed && (moment === 'start' || isPiped) && pass.abandon();
+  res.once('close', abandonIfOver).once('pipe', () => {
+    isPiped = true;
+    abandonIfOver();
   });
 }
 
@@ -84,7 +89,7 @@ async function refuse({ request, shared }: Incoming<Request>, res: Response, sto
     for (const name of ['Retry-After', 'Cache-Control']) {
       if (res.hasHeader(name)) headers[name] = String(res.getHeader(name));
     }
-    addHeaders(request, res, headers);
+    return () => addHeaders(request, res, headers);
   });
   const own = await stop.ownReply?.();
   if (hasReplied || own === res) return;
@@ -105,14 +110,8 @@ async function sendResponse(res: Response, response: globalThis.Response): Promi
 }
 
 function addHeaders(request: ClientRequest, res: Response, headers: Record<string, string>): void {
-  if (hasSentHeaders(res)) return;
   for (const [name, value] of Object.entries(headers)) res.setHeader(name, value);
   const exposed = exposing(res.getHeader(EXPOSE_HEADERS)?.toString(), Object.keys(headers));
   const isCrossOrigin = request.headers.has('origin') || res.hasHeader('Access-Control-Allow-Origin');
   if (exposed && isCrossOrigin) res.setHeader(EXPOSE_HEADERS, exposed);
-}
-
-/** Asks Node, since `res.headersSent` is also true while a reply is held. */
-function hasSentHeaders(res: Response): boolean {
-  return Reflect.get(Object.getPrototypeOf(res), 'headersSent', res);
 }

@@ -108,9 +108,10 @@ export class RateCheck<Input, Refused> {
 
   async #charge(incoming: Incoming<Input>, wanted: readonly MeteredTake[]): Promise<Pass | Stop<Refused>> {
     const { shared } = incoming;
+    const chargedBefore = shared.charged;
     const takes = (await Promise.all(wanted.map((take) => this.#stillOwed(take, shared)))).flat();
     try {
-      const decision = await takeAll(takes.map(({ finalCost: _, ...take }): Take => take));
+      const decision = await takeAll(takes.map(withoutFinalCost));
       // The headers describe quotas over time, so a cap on requests in flight is left out.
       const hasHeaders = ({ name }: NamedQuota): boolean =>
         takes.some(({ limiter }) => limiter.name === name && uses(limiter, 'cost'));
@@ -123,6 +124,9 @@ export class RateCheck<Input, Refused> {
       return decision.allowed ? pass : this.#steps.refuse(incoming, decision, pass.headers());
     } catch (error) {
       if (!hasCode(error, 'COST_EXCEEDS_LIMIT', 'INVALID_COST')) throw error;
+      // What an outer guard had charged stands, or such requests would be free.
+      const takenBack = chargedBefore.filter((one) => one.part.settle && !shared.charged.includes(one));
+      await takeAll(takenBack.map(({ take }) => withoutFinalCost(take)));
       return { problem: problem(400, `Refused: ${error.detail}`, { code: error.code }) };
     }
   }
@@ -149,8 +153,9 @@ export class RateCheck<Input, Refused> {
     // This guard asks for more, so the first charge is taken back and made again on the terms of both.
     shared.charged = shared.charged.filter((other) => other !== earlier);
     await (earlier.part.release?.() ?? earlier.part.settle?.(0));
-    const own = Object.entries(take).filter(([name, value]) => value !== undefined && (name !== 'cost' || isDearer));
-    return [{ ...earlier.take, ...Object.fromEntries(own) }];
+    const own = Object.entries(take).filter(([, value]) => value !== undefined);
+    const cost = 'cost' in take && { cost: isDearer ? take.cost : earlier.take.cost };
+    return [{ ...earlier.take, ...Object.fromEntries(own), ...cost }];
   }
 
   #warnOfNoUser({ method, callers }: ClientRequest): void {
@@ -160,6 +165,10 @@ export class RateCheck<Input, Refused> {
     const remedy = 'add an authorizer that gives a sub or a principalId, or give key a function';
     warn(this.#report, 'NO_USER', `key is 'user', but a request counts by address because ${found}; ${remedy}.`);
   }
+}
+
+function withoutFinalCost({ finalCost: _, ...take }: MeteredTake): Take {
+  return take;
 }
 
 function isSameCounter(one: Take, other: Take): boolean {

@@ -1,7 +1,7 @@
 // A guard may read a repeated field's first value and the handler its last. Then one name is counted and another tried.
 import type { Body, ClientRequest } from './request.js';
 
-/** A shorter value would be found inside too many names by chance. */
+/** A shorter value would be found inside too many names by chance, so it has to be a whole word. */
 const SHORTEST_PART = 3;
 
 /** The values of every field that the query or a form gives more than once, with different values. */
@@ -18,7 +18,8 @@ export async function repeatedValues({ query, headers }: ClientRequest, body: Bo
 /** Whether `read` can have come from one of them. A callback may have trimmed a value, or joined it to another. */
 export function comesFrom(values: readonly string[], read: string): boolean {
   const whole = folded(read);
-  const isPart = (part: string, text: string): boolean => part.length >= SHORTEST_PART && text.includes(part);
+  const isPart = (part: string, text: string): boolean =>
+    part.length >= SHORTEST_PART ? text.includes(part) : part !== '' && text.split(/[^\p{L}\p{N}]/u).includes(part);
   return values.map(folded).some((value) => value === whole || isPart(value, whole) || isPart(whole, value));
 }
 

@@ -1,5 +1,5 @@
 import type { Item } from '../store/contract.js';
-import { newReceipt, oldReceipts, oldReceiptsWithoutUnits } from '../store/receipts.js';
+import { newReceipt, oldReceipts, oldReceiptsWithoutUnits, wasDeletedSince } from '../store/receipts.js';
 import type { Counter, Visit } from '../store/resilient/visit.js';
 import type { Quota } from './quota.js';
 import { currentSlice, hasShortSlices, inView, newestUnits, roomIn } from './slices.js';
@@ -92,10 +92,9 @@ export class QuotaCounter {
       const rest = { ...adding(this.known(), quota, this.now(), slice), units: cost - units, receipt: newReceipt() };
       return visit.charge(counter, rest);
     }
-    return visit.refund(counter, ({ counts, writes = 0 }) => {
+    return visit.refund(counter, (item) => {
       // After a reset, the units that are there belong to others.
-      const wasReset = writes < (then.writes ?? 0);
-      const back = wasReset ? 0 : Math.min(units - cost, counts?.[slice] ?? 0);
+      const back = wasDeletedSince(item, then) ? 0 : Math.min(units - cost, item.counts?.[slice] ?? 0);
       return back > 0 ? { [slice]: back } : {};
     });
   }

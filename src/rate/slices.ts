@@ -55,11 +55,11 @@ export function slicesOf({ counts = {} }: Item, { windowMs, period }: Quota, now
 
 /** The slices whose units count now, oldest first. */
 export function inView(item: Item, quota: Quota, nowMs: number): Slice[] {
-  // An instance whose clock is ahead may have begun the calendar's next period. But where a caller's own date has
-  // moved, units count until the end that they were taken under.
-  const lastName = quota.period && !quota.endsAtMs ? currentSlice(quota, nowMs) : Number.POSITIVE_INFINITY;
+  // An instance whose clock is ahead may have begun the calendar's next period. Any other end is a caller's own, and
+  // its units count until then even if the caller's date has moved.
+  const nextPeriod = quota.period && !quota.endsAtMs ? currentSlice(quota, currentSlice(quota, nowMs)) : undefined;
   return slicesOf(item, quota, nowMs)
-    .filter(({ name, units, leavesAtMs }) => units > 0 && leavesAtMs > nowMs && name <= lastName)
+    .filter(({ name, units, leavesAtMs }) => units > 0 && leavesAtMs > nowMs && name !== nextPeriod)
     .sort((a, b) => a.leavesAtMs - b.leavesAtMs);
 }
 

@@ -46,3 +46,10 @@ export function hasEveryReceiptSince({ receipts = {}, writes = 0 }: Item, earlie
   if (laterWrites <= WRITES_SURVIVED) return true;
   return Object.values(receipts).filter(([serial]) => serial > earlierWrites).length === laterWrites;
 }
+
+/** Whether the item has been deleted since it was `earlier`. Once `WRITES_SURVIVED` more writes have come, that is not known. */
+export function wasDeletedSince(item: Item, earlier: Item): boolean {
+  const laterWrites = (item.writes ?? 0) - (earlier.writes ?? 0);
+  const [newest] = Object.entries(earlier.receipts ?? {}).find(([, [serial]]) => serial === earlier.writes) ?? [];
+  return laterWrites < 0 || (newest !== undefined && laterWrites < WRITES_SURVIVED && !hasReceipt(item, newest));
+}

@@ -74,6 +74,14 @@ describe.each([
     expect([status, body, names, await failures()]).toEqual([200, 'xy', ['a', 'b', '__Host-login-device'], 0]);
   });
 
+  test('a handler that replies twice gets nothing of its second reply into the first', async () => {
+    const { port } = await login((_, res) =>
+      res.status(401).send('no').status(200).cookie('session', 1).json('welcome'),
+    );
+    const { status, body, headers } = await sendTo(port, {});
+    expect([status, body, headers.getSetCookie()]).toEqual([401, 'no', []]);
+  });
+
   test('an error is a failure where there is no error handler too', async () => {
     const outcome = byStatus({ success: [200], ignored: [500] });
     const { port, failures } = await login((_req, _res, next) => next(new Error('wrong')), { outcome });
@@ -118,9 +126,18 @@ describe.each([
       .on('error', () => {})
       .end();
     await vi.waitFor(() => expect(replies).toHaveLength(2));
+    replies[1].write('x');
     await Promise.all([once(replies[1], 'close'), client.destroy()]);
     expect(await free()).toBe(0);
     replies[1].end();
+    await vi.waitFor(async () => expect(await free()).toBe(1));
+
+    const late = request({ host: '127.0.0.1', port })
+      .on('error', () => {})
+      .end();
+    await vi.waitFor(() => expect(replies).toHaveLength(3));
+    await Promise.all([once(replies[2], 'close'), late.destroy()]);
+    new Readable({ read() {} }).pipe(replies[2]);
     await vi.waitFor(async () => expect(await free()).toBe(1));
   });
 

@@ -226,7 +226,8 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
     test.each([
       ['username=junk&username=ann', 400],
       ['username=+Ann&%75sername=junk', 400],
-      ['username=ann&scope=read&scope=write', 401],
+      ['username=j0&username=ann', 400],
+      ['username=ann&tag=a&tag=n', 401],
     ])('answers the form %s with %i', async (form, status) => {
       const headers = { 'Content-Type': 'application/x-www-form-urlencoded' };
       const { post } = login({ resource: (input) => front.field(input, 'username') }, {}, () => 401);
@@ -411,6 +412,15 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
         reports,
       ]);
       expect(reply.headers.get('RateLimit')).toContain(`a=${remaining};`);
+    });
+
+    test.each([
+      [0, undefined, [200, 200, 429]],
+      [1, () => 99, [400, 400, 429]],
+    ])('a shared limiter counts at an outer cost of %i and an inner one of %s', async (outer, cost, statuses) => {
+      const limiter = createWorld().limiter({ limit: 2 });
+      const guards = [rateLimitGuard(limiter, { cost: () => outer }), rateLimitGuard(limiter, { cost })];
+      expect(await client(guards, ok).statuses(3, {})).toEqual(statuses);
     });
 
     test("an inner guard's finalCost settles a limiter that an outer guard has charged", async () => {

@@ -51,7 +51,7 @@ describe.each([
     test('after a reset it gives back nothing of later takes', async () => {
       const world = newWorld();
       const limiter = world.limiter();
-      const [, last] = await inTurn(2, () => limiter.take('k', { cost: 30 }));
+      const last = await limiter.take('k', { cost: 30 });
       await limiter.reset('k');
       await limiter.take('k', { cost: 40 });
       expect((await last.settle(0)).remaining).toBe(60);
@@ -105,6 +105,7 @@ describe.each([
       const until = (end) => ({ resetsAt: startMs + end * DAY_SECONDS * 1000 });
       await world.limiter(MONTHLY).take('k', { cost: 4000, ...until(10) });
       expect(await remainingIn(world, MONTHLY, until(day))).toBe(6000);
+      expect(await remainingIn(world, MONTHLY)).toBe(6000);
       world.pass(10 * DAY_SECONDS);
       expect(await remainingIn(world, MONTHLY, until(35))).toBe(10_000);
     });
