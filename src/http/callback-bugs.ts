@@ -1,7 +1,7 @@
 import { unescape as percentDecode } from 'node:querystring';
 import { messageOf } from '../base/errors.js';
 import type { Report } from '../base/events.js';
-import type { Body, ClientRequest } from './request.js';
+import { type Body, type ClientRequest, isFormData } from './request.js';
 import { statusIn } from './sources/probe.js';
 
 const WORD = /[\p{L}\p{N}]+/gu;
@@ -68,7 +68,7 @@ function isFormError(error: unknown): boolean {
 }
 
 function wordsIn(value: unknown, depth: number = 0): string[] {
-  if (value instanceof FormData) return wordsIn([...value], depth);
+  if (isFormData(value)) return wordsIn([...value], depth);
   if (typeof value === 'object' && value !== null) {
     return depth > 20 ? [] : Object.values(value).flatMap((inner) => wordsIn(inner, depth + 1));
   }

@@ -1,5 +1,5 @@
 // A guard may read a repeated field's first value and the handler its last. Then one name is counted and another tried.
-import type { Body, ClientRequest } from './request.js';
+import { type Body, type ClientRequest, isFormData } from './request.js';
 
 /** A shorter value would be found inside too many names by chance, so it has to be a whole word. */
 const SHORTEST_PART = 3;
@@ -7,7 +7,7 @@ const SHORTEST_PART = 3;
 /** The values of every field that the query or a form gives more than once, with different values. */
 export async function repeatedValues({ query, headers }: ClientRequest, body: Body): Promise<string[]> {
   const forms: Iterable<[string, unknown]>[] = [new URLSearchParams(query)];
-  if (body instanceof FormData) forms.push(body);
+  if (isFormData(body)) forms.push(body);
   if (typeof body === 'string') {
     // Whatever the Content-Type says, since the client chooses that and an app may not look.
     forms.push(new URLSearchParams(body), await multipartIn(body, headers.get('content-type')?.[0] ?? ''));

@@ -58,6 +58,11 @@ export interface ClientRequest extends Connection {
 /** A body as text or as a form, or as an object if middleware has parsed it. */
 export type Body = string | FormData | object | undefined;
 
+/** Not `instanceof`: naming the global loads Node's whole fetch, which would slow a cold start. */
+export function isFormData(value: unknown): value is FormData {
+  return Object.prototype.toString.call(value) === '[object FormData]';
+}
+
 export function expectsHttp({ source, authorization }: ClientRequest): boolean {
   return source !== 'other' && !authorization;
 }
