@@ -12,6 +12,7 @@ import v1 from '../fixtures/format-v1.json' with { type: 'json' };
 import v2 from '../fixtures/format-v2.json' with { type: 'json' };
 import unlocks from '../fixtures/format-v2-unlocks.json' with { type: 'json' };
 import v3 from '../fixtures/format-v3.json' with { type: 'json' };
+import metering from '../fixtures/format-v3-metering.json' with { type: 'json' };
 import { useDynamo } from '../support/dynamo.js';
 import { ALICE, attempt, createWorld, fail } from '../support/world.js';
 
@@ -151,4 +152,10 @@ describe('version 3', () => {
     expect(Object.values(receipts).sort()).toEqual([[1, 30], [2, 20], [3]]);
     expect(await readHistory(world.store())).toMatchObject([{ version: 1, savedAtMs: v3.nowMs }]);
   });
+});
+
+test("version 3: a slot, and a settled take in a caller's own period", async () => {
+  await open(metering);
+  const quota = await world.limiter({ window: 'calendar-month' }).peek('k', { resetsAt: metering.resetsAt });
+  expect([(await world.inFlight().peek('k')).remaining, quota.remaining]).toEqual([2, 70]);
 });
