@@ -178,5 +178,5 @@ function isSameCounter(one: Take, other: Take): boolean {
 /** Where two readings of a path lead to one counter, only the dearer one is charged. */
 function dearest(takes: readonly MeteredTake[]): MeteredTake[] {
   const byCost = takes.toSorted((a, b) => (b.cost ?? 1) - (a.cost ?? 1));
-  return takes.filter((take) => take === (byCost.find((other) => isSameCounter(other, take)) ?? take));
+  return takes.filter((take) => take === byCost.find((other) => isSameCounter(other, take)));
 }

@@ -1,6 +1,7 @@
 // An address is familiar to an account that has lately signed in from it. The pair's counter records that sign-in
 // as `<time in base 36>.<generation in base 36>[~<spelling>]`, so reserving there also tells whether it is familiar.
 import { DAY_MS } from '../base/duration.js';
+import { without } from '../base/lists.js';
 import { ticketsIn } from '../store/changes.js';
 import type { Item } from '../store/contract.js';
 import { spellingOf, timeOf } from './tickets.js';
@@ -33,6 +34,6 @@ export function isFamiliar(item: Item, revokedAtMs: number, nowMs: number): bool
 
 /** The same for the attempt that has `ticket`. Another spelling of the name may be another account. */
 export function isFamiliarTo(ticket: string, item: Item, revokedAtMs: number): boolean {
-  const before = { ...item, tokens: ticketsIn(item).filter((other) => other !== ticket) };
+  const before = { ...item, tokens: without(ticketsIn(item), [ticket]) };
   return spellingOf(item.signIn ?? '') === spellingOf(ticket) && isFamiliar(before, revokedAtMs, timeOf(ticket));
 }

@@ -58,10 +58,6 @@ export interface PolicyReader extends LivePolicy {
  * const lockout = createLockout({ name: 'login', store, secret, policy: livePolicy() });
  */
 export function livePolicy(): LivePolicy {
-  return policyReader();
-}
-
-export function policyReader(): PolicyReader {
   let current = toPolicy({});
   /** The item as it was last read, whether or not its policy is valid. */
   let stored: Item = {};
@@ -127,7 +123,8 @@ export function policyReader(): PolicyReader {
     };
   }
 
-  return { [Symbol.toStringTag]: 'LivePolicy', follow };
+  const reader: PolicyReader = { [Symbol.toStringTag]: 'LivePolicy', follow };
+  return reader;
 }
 
 interface Resolved<Limits> {
