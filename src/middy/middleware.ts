@@ -43,9 +43,11 @@ export function toMiddleware<Event>(check: Check<Event, unknown>): Middleware<Ev
 
   async function onError(invocation: MiddyRequest<Event>): Promise<void> {
     const { error } = invocation;
-    const { request = readEvent(invocation.event), pass } = passed.get(invocation) ?? {};
-    if (error instanceof Rejection) invocation.response ??= error.responseTo(request, usesPolicies);
-    if (!pass) return;
+    const { request, pass } = passed.get(invocation) ?? {};
+    if (error instanceof Rejection) {
+      invocation.response ??= error.responseTo(request ?? readEvent(invocation.event), usesPolicies);
+    }
+    if (!request || !pass) return;
     await pass.finish({ statusCode: statusCodeOf(error), error });
     const headers = pass.headers();
     if (invocation.response !== undefined) {
