@@ -20,12 +20,13 @@ export function reliesOnSilence(api: RestApi): boolean {
   return allows.length > 0 && !allows.some(leavesNobodyOut);
 }
 
+/** A resource with only wildcards after the API: `*`, `execute-api:/*`, or an ARN that ends in them. */
+const WHOLE_API = /(^|:|execute-api:\/)\*(\/\*)*$|:\w+\/\*(\/\*)*$/;
+
 /** Every principal, on every method. */
 function isForAll({ Principal, Resource }: Statement): boolean {
   const isEveryone = ['"*"', '{"AWS":"*"}'].includes(JSON.stringify(Principal));
-  return (
-    isEveryone && [Resource].flat().some((arn) => /(^|:|execute-api:\/)\*(\/\*)*$|:\w+\/\*(\/\*)*$/.test(`${arn}`))
-  );
+  return isEveryone && [Resource].flat().some((arn) => WHOLE_API.test(`${arn}`));
 }
 
 /** As `IpAddress` and `NotIpAddress` are, with the same values. */

@@ -34,9 +34,10 @@ export function holdReply(res: ServerResponse, moment: Moment, beforeSending: ()
     Reflect.set(res, name, (...given: unknown[]): unknown => {
       const isHeld = state === 'holding' || (state === 'waiting' && (moment === 'start' || name === 'end'));
       if (!isHeld) return Reflect.apply(original, res, given);
-      // Node would refuse these, where they can no longer be thrown to their caller.
-      const isTooLate = held.some((call) => call.name === 'end' || name === 'writeHead');
-      if (!isTooLate) {
+      // Node throws on these calls. On release nobody could catch that, so they are dropped.
+      const isAfterEnd = held.some((call) => call.name === 'end');
+      const isLateHead = name === 'writeHead' && held.length > 0;
+      if (!isAfterEnd && !isLateHead) {
         const args = name === 'writeHead' ? withoutHeaders(res, given) : given;
         held.push({ name, send: () => Reflect.apply(original, res, args) });
       }

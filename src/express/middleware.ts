@@ -18,9 +18,12 @@ export function toMiddleware<Req extends Request>(check: Check<Req, unknown>, se
   async function admit(req: Req, res: Response): Promise<boolean> {
     const incoming = await toIncoming(req);
     const result = await check(incoming);
-    if ('problem' in result) await refuse(incoming, res, result);
-    else if (result !== FREE_PASS) watchReply(incoming, res, result, settlesAt);
-    return !('problem' in result);
+    if ('problem' in result) {
+      await refuse(incoming, res, result);
+      return false;
+    }
+    if (result !== FREE_PASS) watchReply(incoming, res, result, settlesAt);
+    return true;
   }
   return (req, res, next) => {
     const wasReadable = req.readable;
@@ -71,7 +74,9 @@ function watchReply({ original: req, request }: Incoming<Request>, res: Response
 
   // After a hang-up the handler is still at work, and will end the reply. But a stream that is piped into it never does.
   let isPiped = false;
-  const abandonIfOver = (): unknown => res.destroyed && (moment === 'start' || isPiped) && pass.abandon();
+  function abandonIfOver(): void {
+    if (res.destroyed && (moment === 'start' || isPiped)) void pass.abandon();
+  }
   res.once('close', abandonIfOver).once('pipe', () => {
     isPiped = true;
     abandonIfOver();

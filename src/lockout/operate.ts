@@ -122,7 +122,7 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
     const found: Found[] = [];
     for (const partition of [account?.hash, client?.hash].filter((hash) => hash !== undefined)) {
       for await (const { sort, item } of listAll(store, partition)) {
-        if (isOtherLimiters(sort, item)) continue;
+        if (belongsToAnotherLimiter(sort, item)) continue;
         const by = account && partition === account.hash ? scopeIn(account, sort) : 'ip';
         const isPair = account && client && by === 'resource+ip' ? isPairOf(account, client, sort, item) : undefined;
         const isTarget = isPair ?? !(account && client);
@@ -220,7 +220,7 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
 }
 
 /** A rate limiter or a concurrency limiter of the same name shares an address's partition. */
-function isOtherLimiters(sort: string, { counts }: Item): boolean {
+function belongsToAnotherLimiter(sort: string, { counts }: Item): boolean {
   return counts !== undefined || ruleOfSortKey(sort) === SLOTS_RULE;
 }
 

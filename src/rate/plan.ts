@@ -9,15 +9,10 @@ import type { PlanOptions } from './share.js';
 export const LONGEST_OWN_PERIOD_MS: number = 400 * DAY_MS;
 
 export function checkLimit(limit: unknown, most: number): void {
-  const isCount = Number.isInteger(limit) && Number(limit) >= 0 && Number(limit) <= most;
-  if (isCount || limit === undefined) return;
-  const remedy = `give a whole number from 0 to ${most}, or Infinity`;
-  check(
-    must((value) => value === Number.POSITIVE_INFINITY, remedy),
-    limit,
-    'INVALID_LIMIT',
-    ['limit'],
-  );
+  if (limit === undefined) return;
+  const isLimit = (value: unknown): boolean =>
+    value === Number.POSITIVE_INFINITY || (Number.isInteger(value) && Number(value) >= 0 && Number(value) <= most);
+  check(must(isLimit, `give a whole number from 0 to ${most}, or Infinity`), limit, 'INVALID_LIMIT', ['limit']);
 }
 
 /** `isCalendar` is about the window in the code. Returns epoch milliseconds. */

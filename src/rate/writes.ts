@@ -15,6 +15,7 @@ export function spending(known: Item, quota: Quota, nowMs: number, units: number
     ...adding(known, quota, nowMs, slice),
     units,
     receipt,
+    // An unlimited plan has infinite room, and DynamoDB has no number for that.
     ifAtMost: Math.min(ifAtMost, Number.MAX_SAFE_INTEGER),
   };
 }

@@ -46,9 +46,9 @@ export class SmokeTest {
   ) {}
 
   async *run(): AsyncIterable<Finding> {
-    const deployment = this.findDeployment().catch((error: unknown) => new CannotCheck(toCliError(error).message));
+    const lookup = this.findDeployment().catch((error: unknown) => new CannotCheck(toCliError(error).message));
     async function found(): Promise<Deployment> {
-      const result = await deployment;
+      const result = await lookup;
       if (result instanceof CannotCheck) throw result;
       return result;
     }
@@ -56,8 +56,8 @@ export class SmokeTest {
     yield await finding('table', async () => this.#checkTable(await found()));
     yield await finding('unlock', async () => this.#checkUnlock(await found()));
     yield await finding('ttl', async () => {
-      const { isLocal } = await found();
-      return { result: isLocal ? 'not needed' : 'passed', detail: await checkTtl(await found()) };
+      const deployment = await found();
+      return { result: deployment.isLocal ? 'not needed' : 'passed', detail: await checkTtl(deployment) };
     });
   }
 

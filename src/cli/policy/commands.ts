@@ -68,7 +68,9 @@ export function setPolicy(deployment: Deployment, path: string, words: string[],
       : parseValue(words.join(' '));
     const basedOn = isList && !add ? current.version : undefined;
     const edited = toDocument(withValue(document, parts, value));
-    checkRuleCount({ [parts[0] ?? '']: edited[parts[0] ?? ''] });
+    // Only the limiter that is edited, since another may have been stored with more rules.
+    const [name = ''] = parts;
+    checkRuleCount({ [name]: edited[name] });
     return { document: edited, basedOn };
   });
 }

@@ -36,7 +36,7 @@ export function valuesInForce(document: unknown, catalog: Catalog): Map<string, 
   return flatten({ ...Object.fromEntries(limiters), allow, deny });
 }
 
-/** Each rule costs every attempt a write, so no policy that is meant has this many. */
+/** Each rule adds a write to every attempt, so more rules than this are surely a mistake. */
 const MAX_RULES = 100;
 
 /** For a policy that is about to be stored. One that is stored already stays readable. */
