@@ -74,7 +74,8 @@ describe('in a simulated month, the recommended rules', () => {
     expect(count).toBeLessThanOrEqual(9000);
   });
 
-  test('refuse no more honest sign-ins than hourly ones', async () => {
+  // The benchmark's larger crowd behind one address gets a few more refusals on the first day.
+  test('refuse no more honest sign-ins of 150 users than hourly ones', async () => {
     const [hourly, recommended] = await inTurn(2, (side) =>
       honestSignIns(RULE_SETS[['Hourly rules', 'Recommended'][side]], 150),
     );
