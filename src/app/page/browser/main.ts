@@ -23,9 +23,7 @@ function onNameTyped(): void {
 byId('form').addEventListener('submit', async (event) => {
   event.preventDefault();
   await signIn();
-  if (!state.session) return;
-  update({ isPasswordShown: false });
-  await checkSession();
+  if (state.session) update({ isPasswordShown: false });
 });
 fields.username.addEventListener('input', onNameTyped);
 byId('reveal').addEventListener('click', () => update({ isPasswordShown: !state.isPasswordShown }));

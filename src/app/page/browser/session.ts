@@ -10,7 +10,7 @@ export function endSessionIfOver(): void {
   if (state.session && state.session.endsAtMs <= Date.now()) endSession();
 }
 
-/** Asks the server whether the session still holds, and whose it is. */
+/** Asks the server whether the session still holds. */
 export async function checkSession(): Promise<void> {
   endSessionIfOver();
   const { session, notice } = state;
@@ -20,7 +20,6 @@ export async function checkSession(): Promise<void> {
   if (state.session?.bearer !== session.bearer) return;
   noteBan(reply);
   if (reply.isFromApi && reply.status === 401) return endSession();
-  if (reply.username) update({ session: { ...session, username: reply.username } });
   // What a link came to matters more than this check.
   const isAboutLink = [notice, state.notice].some((one) => one?.kind.startsWith('link-'));
   if (!isAboutLink) update({ notice: reply.username ? undefined : troubleIn(reply) });
