@@ -8,6 +8,7 @@ import { describe, expect, test, vi } from 'vitest';
 import { byStatus, lockoutGuard, rateLimitGuard } from '../../src/express/index.js';
 import { albEvent, httpApiEvent, restEvent } from '../support/events.js';
 import { ADAPTERS, listen, sendTo } from '../support/front-ends.js';
+import { until } from '../support/processes.js';
 import { createWorld, inTurn } from '../support/world.js';
 
 const ok = (_, res) => res.end();
@@ -96,7 +97,7 @@ describe.each([
       client = request({ host: '127.0.0.1', port, method: 'POST' }).end();
       return once(client, 'error');
     });
-    await vi.waitFor(() => expect(onLocked).toHaveBeenCalledOnce());
+    await until(() => expect(onLocked).toHaveBeenCalledOnce());
   });
 
   test.each([
@@ -117,7 +118,7 @@ describe.each([
     );
 
     const streamed = sendTo(port, {});
-    await vi.waitFor(() => replies[0].write('x'));
+    await until(() => replies[0].write('x'));
     expect(await free()).toBe(0);
     replies[0].end('y');
     expect([(await streamed).body, await free()]).toEqual(['xy', 1]);
@@ -125,20 +126,20 @@ describe.each([
     const client = request({ host: '127.0.0.1', port })
       .on('error', () => {})
       .end();
-    await vi.waitFor(() => expect(replies).toHaveLength(2));
+    await until(() => expect(replies).toHaveLength(2));
     replies[1].write('x');
     await Promise.all([once(replies[1], 'close'), client.destroy()]);
     expect(await free()).toBe(0);
     replies[1].end();
-    await vi.waitFor(async () => expect(await free()).toBe(1));
+    await until(async () => expect(await free()).toBe(1));
 
     const late = request({ host: '127.0.0.1', port })
       .on('error', () => {})
       .end();
-    await vi.waitFor(() => expect(replies).toHaveLength(3));
+    await until(() => expect(replies).toHaveLength(3));
     await Promise.all([once(replies[2], 'close'), late.destroy()]);
     new Readable({ read() {} }).pipe(replies[2]);
-    await vi.waitFor(async () => expect(await free()).toBe(1));
+    await until(async () => expect(await free()).toBe(1));
   });
 
   test("a route is found from the app's root, and from the router that holds the guard", async () => {

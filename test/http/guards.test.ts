@@ -4,6 +4,7 @@ import { describe, expect, test, vi } from 'vitest';
 import { recommendedRules } from '../../src/index.js';
 import { albEvent, httpApiEvent, latticeEvent, restEvent } from '../support/events.js';
 import { FRONT_ENDS, ORIGIN } from '../support/front-ends.js';
+import { until } from '../support/processes.js';
 import { ALICE, createWorld, inParallel, inTurn } from '../support/world.js';
 
 const WRONG = { username: 'alice', password: 'hunter2' };
@@ -453,7 +454,7 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
       const guard = rateLimitGuard([world.inFlight({ limit: 2 }), world.limiter()], { cost: () => 10 });
       const { post } = client([guard], () => new Promise((resolve, reject) => waiting.push({ resolve, reject })));
       const running = inParallel(2, () => post({}));
-      await vi.waitFor(() => expect(waiting).toHaveLength(2));
+      await until(() => expect(waiting).toHaveLength(2));
       const refused = await post({});
       expect([refused.status, refused.body.reason, refused.headers.get('Retry-After')]).toEqual([429, 'busy', '1']);
       waiting[0].resolve(200);

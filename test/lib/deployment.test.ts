@@ -1,7 +1,7 @@
 // What `cdk synth` writes, read and then run.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { accountsTable } from '../../src/app/api/accounts.js';
 import { routeTable } from '../../src/app/api/routes.js';
@@ -9,7 +9,7 @@ import { toSettings } from '../../src/app/api/settings.js';
 import { tableDefinition } from '../../src/store/dynamodb/index.js';
 import { received, restEvent } from '../support/events.js';
 import { expectDocumented } from '../support/openapi.js';
-import { outputOf, tool, useFolder } from '../support/processes.js';
+import { outputOf, tool, until, useFolder } from '../support/processes.js';
 import { deployLocally, grantsOf, resourcesOf } from '../support/template.js';
 import { inTurn } from '../support/world.js';
 
@@ -187,7 +187,7 @@ describe("the bundles, with the template's environment", () => {
     expectExactGrants(functionNamed('login'), instances[0].sent());
     expectExactGrants(functionNamed('me'), me.sent());
     const log = () => instances.flatMap(({ output }) => output).join('\n');
-    await vi.waitFor(() => expect(log()).toMatch(/"message":"locked".*"function_request_id":"request-1"/), 30_000);
+    await until(() => expect(log()).toMatch(/"message":"locked".*"function_request_id":"request-1"/));
     expect(log()).not.toMatch(/alice|-password|203\.0\.113|198\.51\.100/);
     expect(log()).not.toContain(token);
   });

@@ -17,7 +17,8 @@ import {
 const dynamo = useDynamo();
 const DAY_SECONDS = 86_400;
 const OWNER = { resource: ALICE.resource };
-const from = (index, more) => ({ ...ALICE, ip: addressNumber(index), guess: `guess ${Math.random()}`, ...more });
+let guesses = 0;
+const from = (index, more) => ({ ...ALICE, ip: addressNumber(index), guess: `guess ${guesses++}`, ...more });
 
 /** The account rule trips at 8 failures, to keep the tests short. */
 function setUp(mode, options, newStore) {
@@ -60,12 +61,12 @@ describe('in a simulated month, the recommended rules', () => {
     let count = 0;
     const endMs = world.nowMs + 30 * DAY_SECONDS * 1000;
     while (world.nowMs < endMs) {
-      for (const [guesses, pauseSeconds] of [
+      for (const [burst, pauseSeconds] of [
         [100, 901],
         [100, 3601],
         [99, DAY_SECONDS + 2],
       ]) {
-        const sent = await inTurn(guesses, (n) => attempt(lockout, 'failure', from(0, { resource: `u${count + n}` })));
+        const sent = await inTurn(burst, (n) => attempt(lockout, 'failure', from(0, { resource: `u${count + n}` })));
         count += countAllowed(sent);
         world.pass(pauseSeconds);
       }
@@ -268,9 +269,9 @@ describe('a rule in ration mode', () => {
   test('gives each new address five failures in all, and refuses nobody for the failures of others', async () => {
     const { world, lockout, trip, getsIn, failSlowly } = setUp('ration', {}, dynamo.store);
     await trip();
-    const guesses = await failSlowly(8, () => from(1));
-    expect(guesses.map(({ attemptsRemaining }) => attemptsRemaining)).toEqual([4, 3, 2, 1, 0, ...Array(3)]);
-    expect(guesses.at(-1)).toMatchObject({
+    const results = await failSlowly(8, () => from(1));
+    expect(results.map(({ attemptsRemaining }) => attemptsRemaining)).toEqual([4, 3, 2, 1, 0, ...Array(3)]);
+    expect(results.at(-1)).toMatchObject({
       reason: 'locked',
       rule: 'account',
       retryAfterSeconds: 30 * DAY_SECONDS - 8 * 301,

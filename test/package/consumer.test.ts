@@ -2,11 +2,11 @@
 import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { build } from 'esbuild';
-import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import manifest from '../../package.json' with { type: 'json' };
 import { codeSamples } from '../support/docs.js';
 import { received, restEvent } from '../support/events.js';
-import { outputOf, run, tool, useFolder } from '../support/processes.js';
+import { outputOf, run, tool, until, useFolder } from '../support/processes.js';
 import { deployLocally, resourcesOf } from '../support/template.js';
 import { inTurn } from '../support/world.js';
 
@@ -148,7 +148,7 @@ describe.each([
     // Neither handler has an onEvent.
     const surge = resourcesOf(template, 'CloudWatch::Alarm').find(({ MetricName }) => MetricName === 'Lockouts');
     const metric = `"service":"${surge.Dimensions[0].Value}","Lockouts":1`;
-    await vi.waitFor(() => expect(login.output.join()).toContain(metric), 30_000);
+    await until(() => expect(login.output.join()).toContain(metric));
 
     const bundle = readFileSync(join(assembly, `asset.${fn.Code.S3Key.replace('.zip', '')}/index.js`), 'utf8');
     const modules = bundle.match(/^\/\/ .*node_modules\/.*/gm).join('\n');

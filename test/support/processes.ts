@@ -2,7 +2,10 @@ import { execFile } from 'node:child_process';
 import { mkdtempSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll } from 'vitest';
+import { afterAll, vi } from 'vitest';
+
+/** Waits for another process or a socket, until `check` no longer throws. The limit only catches a hang. */
+export const until = (check, interval = 50) => vi.waitFor(check, { timeout: 90_000, interval });
 
 /** Never rejects: the exit code is part of the answer. */
 export function run(command, args, { input = '', ...options } = {}) {
