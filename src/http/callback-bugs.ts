@@ -4,6 +4,9 @@ import type { Report } from '../base/events.js';
 import { type Body, type ClientRequest, isFormData } from './request.js';
 import { statusIn } from './sources/probe.js';
 
+/** What a client is told whose broken JSON made a callback throw. */
+export const UNREADABLE = 'the request cannot be read; send well-formed JSON.';
+
 const WORD = /[\p{L}\p{N}]+/gu;
 
 /** These run after the handler, which has accepted the request. */

@@ -10,7 +10,7 @@ import type { Challenge } from '../lockout/challenge.js';
 import { withDevice } from '../lockout/devices.js';
 import type { Lockout } from '../lockout/lockout.js';
 import type { Outcome, Settlement } from '../lockout/settlement.js';
-import { isBadRead } from './callback-bugs.js';
+import { isBadRead, UNREADABLE } from './callback-bugs.js';
 import { deviceCookie, devicesIn, type Grant, redeem } from './device-cookie.js';
 import { FREE_PASS, type GuardOptions, GuardSteps, guardFields, type Incoming, type Pass, type Stop } from './guard.js';
 import { LockoutPass, type SettlingOptions } from './lockout-pass.js';
@@ -132,6 +132,7 @@ export class LockoutCheck<Input, Refused> {
 
   async #resourceOf(incoming: Incoming<Input>): Promise<string> {
     const resource = await this.#steps.call('resource', incoming, this.options.resource).catch((error: unknown) => {
+      if (error instanceof SyntaxError) throw new LimiterError('INVALID_RESOURCE', UNREADABLE);
       if (!isBadRead(error)) throw error;
     });
     if (typeof resource !== 'string') throw invalidResource(resource);

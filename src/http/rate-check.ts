@@ -2,13 +2,15 @@
 import * as v from 'valibot';
 import { hasCode } from '../base/errors.js';
 import type { Report } from '../base/events.js';
+import { without } from '../base/lists.js';
 import { createReporter, logEvent, warn } from '../base/reporter.js';
 import { check, fields, flag } from '../base/validate.js';
 import { internalsOf } from '../limiter/internals.js';
 import type { PlanOptions } from '../rate/share.js';
-import { type NamedQuota, type Take, takeAll } from '../rate/take-all.js';
-import { isBadRead } from './callback-bugs.js';
+import { type JointDecision, type Take, takeAll } from '../rate/take-all.js';
+import { isBadRead, UNREADABLE } from './callback-bugs.js';
 import { type CallerKey, toCaller } from './caller.js';
+import { dearest, stillOwed } from './counting-once.js';
 import { FREE_PASS, type GuardOptions, GuardSteps, guardFields, type Incoming, type Pass, type Stop } from './guard.js';
 import {
   compileLimits,
@@ -22,7 +24,7 @@ import {
 import { problem } from './problem.js';
 import { RatePass } from './rate-pass.js';
 import type { ClientRequest } from './request.js';
-import type { MeteredTake, SharedState } from './shared-state.js';
+import type { Charged, MeteredTake, SharedState } from './shared-state.js';
 
 export interface RateCheckOptions<Input, Refused> extends GuardOptions<Input, Refused>, Metering<Input> {
   /** Also sends `RateLimit-Limit`, `X-RateLimit-Limit` and their like. Default false. */
@@ -108,27 +110,42 @@ export class RateCheck<Input, Refused> {
 
   async #charge(incoming: Incoming<Input>, wanted: readonly MeteredTake[]): Promise<Pass | Stop<Refused>> {
     const { shared } = incoming;
-    const chargedBefore = shared.charged;
-    const takes = (await Promise.all(wanted.map((take) => this.#stillOwed(take, shared)))).flat();
+    const byOuterGuards = shared.charged.filter(({ guard }) => guard !== this);
+    const { takes, replaced } = stillOwed(wanted, byOuterGuards);
+    shared.charged = without(shared.charged, replaced);
+    await Promise.all(replaced.map(giveBack));
+
+    let decision: JointDecision;
     try {
-      const decision = await takeAll(takes.map(withoutFinalCost));
-      // The headers describe quotas over time, so a cap on requests in flight is left out.
-      const hasHeaders = ({ name }: NamedQuota): boolean =>
-        takes.some(({ limiter }) => limiter.name === name && uses(limiter, 'cost'));
-      for (const quota of decision.quotas.filter(hasHeaders)) shared.quotas.set(quota.name, quota);
-      const parts = decision.allowed ? decision.parts : [];
-      const charged = takes.flatMap((take, index) => (parts[index] ? { take, part: parts[index], guard: this } : []));
-      shared.charged = [...shared.charged, ...charged];
-      const pass = new RatePass(charged, shared, Boolean(this.options.olderHeaders), this.#report);
-      if (takes.some(({ finalCost }) => finalCost)) incoming.keepBody?.();
-      return decision.allowed ? pass : this.#steps.refuse(incoming, decision, pass.headers());
+      decision = await takeAll(takes.map(withoutFinalCost));
     } catch (error) {
       if (!hasCode(error, 'COST_EXCEEDS_LIMIT', 'INVALID_COST')) throw error;
-      // What an outer guard had charged stands, or such requests would be free.
-      const takenBack = chargedBefore.filter((one) => one.part.settle && !shared.charged.includes(one));
-      await takeAll(takenBack.map(({ take }) => withoutFinalCost(take)));
+      // The units that an outer guard had charged are taken again, or such requests would be free.
+      const refunded = replaced.filter(({ part }) => part.settle);
+      await takeAll(refunded.map(({ take }) => withoutFinalCost(take)));
       return { problem: problem(400, `Refused: ${error.detail}`, { code: error.code }) };
     }
+
+    const charged = this.#record(shared, takes, decision);
+    const pass = new RatePass(charged, shared, Boolean(this.options.olderHeaders), this.#report);
+    if (takes.some(({ finalCost }) => finalCost)) incoming.keepBody?.();
+    return decision.allowed ? pass : this.#steps.refuse(incoming, decision, pass.headers());
+  }
+
+  /** Tells the request's other guards of a decision. Returns what it charged. */
+  #record(shared: SharedState, takes: readonly MeteredTake[], decision: JointDecision): Charged[] {
+    // The headers describe quotas over time, so a cap on requests in flight is left out.
+    const withHeaders = takes.filter(({ limiter }) => uses(limiter, 'cost')).map(({ limiter }) => limiter.name);
+    for (const quota of decision.quotas) {
+      if (withHeaders.includes(quota.name)) shared.quotas.set(quota.name, quota);
+    }
+    if (!decision.allowed) return [];
+    const charged = takes.flatMap((take, index) => {
+      const part = decision.parts[index];
+      return part ? { take, part, guard: this } : [];
+    });
+    shared.charged = [...shared.charged, ...charged];
+    return charged;
   }
 
   /** A request on which a callback throws still counts by its address, or a flood of those would be free. */
@@ -139,23 +156,7 @@ export class RateCheck<Input, Refused> {
     if ('problem' in result) return result;
     await result.abandon();
     if (!(error instanceof SyntaxError)) throw error;
-    return { problem: problem(400, 'Refused: the request cannot be read; send well-formed JSON.') };
-  }
-
-  /** A request is charged once for each counter, however many guards share it. */
-  async #stillOwed(take: MeteredTake, shared: SharedState): Promise<MeteredTake[]> {
-    const earlier = shared.charged.findLast((other) => other.guard !== this && isSameCounter(other.take, take));
-    if (!earlier) return [take];
-    const isDearer = (take.cost ?? 1) > (earlier.take.cost ?? 1);
-    const hasOwnLimit = take.limit !== undefined && take.limit !== earlier.take.limit;
-    const hasOwnEnd = take.resetsAt !== undefined && Number(take.resetsAt) !== Number(earlier.take.resetsAt);
-    if (!isDearer && !hasOwnLimit && !hasOwnEnd && !take.finalCost) return [];
-    // This guard asks for more, so the first charge is taken back and made again on the terms of both.
-    shared.charged = shared.charged.filter((other) => other !== earlier);
-    await (earlier.part.release?.() ?? earlier.part.settle?.(0));
-    const own = Object.entries(take).filter(([, value]) => value !== undefined);
-    const cost = 'cost' in take && { cost: isDearer ? take.cost : earlier.take.cost };
-    return [{ ...earlier.take, ...Object.fromEntries(own), ...cost }];
+    return { problem: problem(400, `Refused: ${UNREADABLE}`) };
   }
 
   #warnOfNoUser({ method, callers }: ClientRequest): void {
@@ -171,12 +172,7 @@ function withoutFinalCost({ finalCost: _, ...take }: MeteredTake): Take {
   return take;
 }
 
-function isSameCounter(one: Take, other: Take): boolean {
-  return one.limiter === other.limiter && JSON.stringify(one.key) === JSON.stringify(other.key);
-}
-
-/** Where two readings of a path lead to one counter, only the dearer one is charged. */
-function dearest(takes: readonly MeteredTake[]): MeteredTake[] {
-  const byCost = takes.toSorted((a, b) => (b.cost ?? 1) - (a.cost ?? 1));
-  return takes.filter((take) => take === byCost.find((other) => isSameCounter(other, take)));
+async function giveBack({ part }: Charged): Promise<void> {
+  if (part.release) await part.release();
+  else await part.settle?.(0);
 }

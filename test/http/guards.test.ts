@@ -140,6 +140,11 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
       },
     );
 
+    test('broken JSON is named as the cause', async () => {
+      const { body } = await login().post('{"password": "hunter2');
+      expect(body.detail).toBe('Refused: the request cannot be read; send well-formed JSON.');
+    });
+
     test('with waitIfBusy, ten right passwords at once all pass, and wrong ones get five checks', async () => {
       const { post } = login({}, { waitIfBusy: '30s' });
       const statuses = (body) => inParallel(10, async () => (await post(body)).status);
