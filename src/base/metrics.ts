@@ -2,19 +2,24 @@ import type { LimiterEvent } from './events.js';
 
 export const METRIC_NAMESPACE = 'LambdaLimiter';
 
+const BY_RULE = ['limiter', 'rule'] as const;
+const BY_LIMITER = ['limiter'] as const;
+const IN_TOTAL = [] as const;
+const DIMENSION_SETS = [BY_RULE, BY_LIMITER, IN_TOTAL];
+
 /** Each metric's dimensions, beside `service`. All are names from code or policy, so all are bounded. */
 export const METRICS = {
-  Allowed: ['limiter'],
-  Refused: ['limiter', 'rule'],
-  WouldRefuse: ['limiter', 'rule'],
-  LocksBegun: ['limiter', 'rule'],
-  SignInsAfterFailures: ['limiter'],
-  Degraded: ['limiter'],
-  StoreLatency: ['limiter'],
+  Allowed: BY_LIMITER,
+  Refused: BY_RULE,
+  WouldRefuse: BY_RULE,
+  LocksBegun: BY_RULE,
+  SignInsAfterFailures: BY_LIMITER,
+  Degraded: BY_LIMITER,
+  StoreLatency: BY_LIMITER,
   // An alarm cannot search, so these sum over every limiter and rule, including those that a policy adds later.
-  ProtectionLost: [],
-  Lockouts: [],
-  AccountsUnderAttack: [],
+  ProtectionLost: IN_TOTAL,
+  Lockouts: IN_TOTAL,
+  AccountsUnderAttack: IN_TOTAL,
 } as const satisfies Record<string, readonly ('limiter' | 'rule')[]>;
 
 /** LimiterMonitoring sets it on each connected function, to the `service` that its alarms watch. */
@@ -53,18 +58,24 @@ function measure(event: LimiterEvent): Partial<Record<MetricName, number>> {
 
 /** Prints the event's metrics in CloudWatch's embedded format, so there is no call to make and nothing to flush. */
 export function publishMetrics(event: LimiterEvent, service: string): void {
-  const values = Object.entries(measure(event)) as [MetricName, number][];
-  const dimensionValues = { limiter: event.limiter, rule: 'rule' in event ? event.rule : '' };
+  const values = measure(event);
+  const names = Object.keys(values) as MetricName[];
+  const labels = { limiter: event.limiter, rule: 'rule' in event ? event.rule : '' };
   // One line has one set of dimensions.
-  for (const dimensions of new Set(values.map(([name]) => METRICS[name].join()))) {
-    const metrics = values.filter(([name]) => METRICS[name].join() === dimensions);
-    const labels = {
-      service,
-      ...Object.fromEntries(Object.entries(dimensionValues).filter(([name]) => dimensions.includes(name))),
+  for (const dimensions of DIMENSION_SETS) {
+    const inLine = names.filter((name) => METRICS[name] === dimensions);
+    if (inLine.length === 0) continue;
+    const declaration = {
+      Namespace: METRIC_NAMESPACE,
+      Dimensions: [['service', ...dimensions]],
+      Metrics: inLine.map((Name) => ({ Name, Unit: Name === 'StoreLatency' ? 'Milliseconds' : 'Count' })),
     };
-    const Metrics = metrics.map(([Name]) => ({ Name, Unit: Name === 'StoreLatency' ? 'Milliseconds' : 'Count' }));
-    const CloudWatchMetrics = [{ Namespace: METRIC_NAMESPACE, Dimensions: [Object.keys(labels)], Metrics }];
-    const line = { _aws: { Timestamp: Date.now(), CloudWatchMetrics }, ...labels, ...Object.fromEntries(metrics) };
+    const line = {
+      _aws: { Timestamp: Date.now(), CloudWatchMetrics: [declaration] },
+      service,
+      ...Object.fromEntries(dimensions.map((dimension) => [dimension, labels[dimension]])),
+      ...Object.fromEntries(inLine.map((name) => [name, values[name]])),
+    };
     // Not console.log, which Lambda puts a prefix or an envelope around.
     process.stdout.write(`${JSON.stringify(line)}\n`);
   }

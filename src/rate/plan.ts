@@ -8,6 +8,8 @@ import type { PlanOptions } from './share.js';
 /** A year, with room to spare. */
 export const LONGEST_OWN_PERIOD_MS: number = 400 * DAY_MS;
 
+const SLIDING_WINDOW = ", but the window slides; give the limiter window: 'calendar-month' or 'calendar-day'";
+
 export function checkLimit(limit: unknown, most: number): void {
   if (limit === undefined) return;
   const isLimit = (value: unknown): boolean =>
@@ -18,16 +20,21 @@ export function checkLimit(limit: unknown, most: number): void {
 /** `isCalendar` is about the window in the code. Returns epoch milliseconds. */
 export function checkResetsAt(resetsAt: unknown, isCalendar: boolean, nowMs: number): number | undefined {
   if (resetsAt === undefined) return undefined;
-  const invalid = (problem: string): LimiterError =>
-    new LimiterError('INVALID_RESETS_AT', `resetsAt is ${show(Number(resetsAt) || resetsAt)}${problem}.`, ['resetsAt']);
   const endMs = resetsAt instanceof Date ? resetsAt.getTime() : resetsAt;
-  if (!isCalendar)
-    throw invalid(", but the window slides; give the limiter window: 'calendar-month' or 'calendar-day'");
-  if (typeof endMs !== 'number' || Number.isNaN(endMs)) throw invalid('; give a valid Date, or epoch milliseconds');
-  if (endMs > nowMs + LONGEST_OWN_PERIOD_MS) throw invalid(', which is over 400 days away; give epoch milliseconds');
-  if (endMs > nowMs) return Math.ceil(endMs);
-  if (endMs > 0 && endMs < nowMs / 100) throw invalid(', which looks like seconds; give epoch milliseconds, or a Date');
-  throw invalid(", which is in the past; give the end of the caller's current period");
+  const fault = isCalendar ? faultIn(endMs, nowMs) : SLIDING_WINDOW;
+  if (!fault) return Math.ceil(Number(endMs));
+  const given = show(Number(resetsAt) || resetsAt);
+  throw new LimiterError('INVALID_RESETS_AT', `resetsAt is ${given}${fault}.`, ['resetsAt']);
+}
+
+/** The rest of a sentence that begins with the value. */
+function faultIn(endMs: unknown, nowMs: number): string | undefined {
+  if (typeof endMs !== 'number' || Number.isNaN(endMs)) return '; give a valid Date, or epoch milliseconds';
+  const looksLikeSeconds = endMs > 0 && endMs < nowMs / 100;
+  if (looksLikeSeconds) return ', which looks like seconds; give epoch milliseconds, or a Date';
+  if (endMs <= nowMs) return ", which is in the past; give the end of the caller's current period";
+  if (endMs > nowMs + LONGEST_OWN_PERIOD_MS) return ', which is over 400 days away; give epoch milliseconds';
+  return undefined;
 }
 
 export function underPlan(quota: Quota, limit: PlanOptions['limit'], endsAtMs: number | undefined): Quota {

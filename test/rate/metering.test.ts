@@ -48,13 +48,12 @@ describe.each([
       expect(await remainingIn(world)).toBe(50);
     });
 
-    test('after a reset it gives back nothing of later takes', async () => {
-      const world = newWorld();
-      const limiter = world.limiter();
+    test.each([1, 16])('after a reset it gives back nothing of %i later takes', async (count) => {
+      const limiter = newWorld().limiter();
       const last = await limiter.take('k', { cost: 30 });
       await limiter.reset('k');
-      await limiter.take('k', { cost: 40 });
-      expect((await last.settle(0)).remaining).toBe(60);
+      await inTurn(count, () => limiter.take('k', { cost: 2 }));
+      expect((await last.settle(0)).remaining).toBe(100 - 2 * count);
     });
 
     test('a crowd of takes and settlements comes to the exact sum', async () => {
