@@ -104,7 +104,7 @@ export class QuotaCounter {
     const { counter, quota, visit } = this;
     const nowMs = this.now();
     if (units === 0) return this.read();
-    if (units < 0) return visit.refund(counter, (item) => newestUnits(item, quota, nowMs, -units));
+    if (units < 0) return visit.refund(counter, (item) => newestUnits(item, quota, nowMs, this.now(), -units));
     // Short slices can crowd an item, and then the charge has to go to a long one.
     const needsItem = !this.known().counts && hasShortSlices(quota);
     const known = needsItem ? await this.read() : this.known();

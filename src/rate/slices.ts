@@ -1,6 +1,7 @@
 // The sliding window, as pure functions of an item and the time. An item counts units in slices of time, each
 // named by its end in epoch milliseconds. Units stay in view until their slice's end plus the window.
 // A calendar period is one slice, which leaves the view when it ends.
+import { without } from '../base/lists.js';
 import type { Item } from '../store/contract.js';
 import { MAX_DROPS } from '../store/receipts.js';
 import type { Quota } from './quota.js';
@@ -9,6 +10,9 @@ export const SLICES_IN_WINDOW = 20;
 
 /** Names below this are the window numbers of format version 1, not times. */
 const EARLIEST_MS = 1e11;
+
+/** AWS refuses the requests of a clock that is further off. */
+const MAX_SKEW_MS = 15 * 60_000;
 
 export interface Slice {
   readonly name: number;
@@ -55,12 +59,20 @@ export function slicesOf({ counts = {} }: Item, { windowMs, period }: Quota, now
 
 /** The slices whose units count now, oldest first. */
 export function inView(item: Item, quota: Quota, nowMs: number): Slice[] {
-  // An instance whose clock is ahead may have begun the calendar's next period. Any other end is a caller's own, and
-  // its units count until then even if the caller's date has moved.
-  const nextPeriod = quota.period && !quota.endsAtMs ? currentSlice(quota, currentSlice(quota, nowMs)) : undefined;
+  const nextPeriod = periodBegunEarly(quota, nowMs);
   return slicesOf(item, quota, nowMs)
     .filter(({ name, units, leavesAtMs }) => units > 0 && leavesAtMs > nowMs && name !== nextPeriod)
     .sort((a, b) => a.leavesAtMs - b.leavesAtMs);
+}
+
+/**
+ * Near the end of the calendar's period, an instance whose clock is ahead may have begun the next. At any other
+ * time, a slice of that name is a caller's own period, whose units count until it ends.
+ */
+function periodBegunEarly(quota: Quota, nowMs: number): number | undefined {
+  if (!quota.period || quota.endsAtMs) return undefined;
+  const endMs = currentSlice(quota, nowMs);
+  return endMs - nowMs <= MAX_SKEW_MS ? currentSlice(quota, endMs) : undefined;
 }
 
 /** Units that would be admitted now. Negative if the quota is overdrawn. */
@@ -87,15 +99,24 @@ export function longSlice(quota: Quota, nowMs: number): number {
   return currentSlice({ ...quota, limit: SLICES_IN_WINDOW + 1 }, nowMs);
 }
 
-/** Up to `wanted` of the units that were in view at `nowMs`, newest first, by slice. */
-export function newestUnits(item: Item, quota: Quota, nowMs: number, wanted: number): Record<number, number> {
+/** Up to `wanted` of the units that were in view at `askedAtMs`, newest first, by slice. */
+export function newestUnits(
+  item: Item,
+  quota: Quota,
+  askedAtMs: number,
+  nowMs: number,
+  wanted: number,
+): Record<number, number> {
+  const slices = inView(item, quota, askedAtMs);
+  const endMs = currentSlice(quota, askedAtMs);
+  // A refund that is delivered late must not take off what others have spent since.
+  const spentByThen = slices.filter(({ name }) => name <= endMs || name === longSlice(quota, askedAtMs));
+  // Until the period's last moment, a slice that ends later can only be from before the caller's date moved.
+  const underOldDates = quota.period && nowMs < endMs - 1 ? without(slices, spentByThen) : [];
+
   const found: Record<number, number> = {};
   let missing = wanted;
-  // A refund that is delivered late must not take off what others have spent since.
-  const spentByThen = inView(item, quota, nowMs).filter(
-    ({ name }) => name <= currentSlice(quota, nowMs) || name === longSlice(quota, nowMs),
-  );
-  for (const { name, units } of spentByThen.reverse().slice(0, MAX_DROPS)) {
+  for (const { name, units } of [...spentByThen.reverse(), ...underOldDates].slice(0, MAX_DROPS)) {
     if (missing === 0) break;
     found[name] = Math.min(missing, units);
     missing -= found[name];

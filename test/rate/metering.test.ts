@@ -109,6 +109,22 @@ describe.each([
       expect(await remainingIn(world, MONTHLY, until(35))).toBe(10_000);
     });
 
+    test('a negative adjustment reaches units that were taken under a later date', async () => {
+      const world = newWorld();
+      const until = (day) => ({ resetsAt: world.nowMs + day * DAY_SECONDS * 1000 });
+      const limiter = world.limiter(MONTHLY);
+      await limiter.take('k', { cost: 8000, ...until(40) });
+      expect((await limiter.adjust('k', -3000, until(10))).remaining).toBe(5000);
+      expect((await limiter.adjust('k', -1000)).remaining).toBe(6000);
+    });
+
+    test("a caller's own period counts when it ends with the calendar's next one", async () => {
+      const world = newWorld();
+      world.nowMs = Date.UTC(2025, 11, 20);
+      await world.limiter(MONTHLY).take('k', { cost: 4000, resetsAt: Date.UTC(2026, 1, 1) });
+      expect(await remainingIn(world, MONTHLY)).toBe(6000);
+    });
+
     test('0 refuses everything, and Infinity counts but refuses nothing', async () => {
       const world = newWorld();
       const limiter = world.limiter();
