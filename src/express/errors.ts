@@ -1,22 +1,22 @@
 // Express shows an error only to the error handlers after it, and their reply may look like a success. To see it
 // from the front, the router's layers are wrapped, once. A request that no guard watches passes through unchanged.
+import type { ServerResponse } from 'node:http';
 import type { Request } from 'express';
+import { afterHolds } from './hold.js';
 
-const ERRORS: unique symbol = Symbol.for('lambda-limiter.errors');
+const WATCHERS: unique symbol = Symbol.for('lambda-limiter.error-watchers');
 const IS_WRAPPED: unique symbol = Symbol.for('lambda-limiter.is-wrapped');
 
-type Watched = Request & { [ERRORS]?: unknown[] };
+type Watcher = (error: unknown) => void;
+type Watched = Request & { [WATCHERS]?: readonly Watcher[] };
 type Next = (error?: unknown) => void;
 
-/** Returns a function that gives the first error that was thrown or passed to `next` from now on. */
-export function watchErrors(req: Watched): () => unknown {
+/** Tells `watcher` of each error that is thrown or passed to `next` from now on, perhaps more than once. */
+export function watchErrors(req: Watched, watcher: Watcher): void {
   // Express 4 has `_router`, and throws if asked for `router`.
   const router = Reflect.get(req.app, '_router') ?? req.app.router;
   wrapLayers(Object.getPrototypeOf(router.stack[0]));
-  const errors = req[ERRORS] ?? [];
-  req[ERRORS] = errors;
-  const earlier = errors.length;
-  return () => errors[earlier];
+  req[WATCHERS] = [...(req[WATCHERS] ?? []), watcher];
 }
 
 function wrapLayers(layer: Record<PropertyKey, unknown>): void {
@@ -27,12 +27,13 @@ function wrapLayers(layer: Record<PropertyKey, unknown>): void {
   const handleRequest = layer[onRequest] as (req: Watched, res: unknown, next: Next) => unknown;
   const handleError = layer[onError] as (error: unknown, req: Watched, res: unknown, next: Next) => unknown;
 
-  layer[onRequest] = function (this: unknown, req: Watched, res: unknown, next: Next): unknown {
+  layer[onRequest] = function (this: unknown, req: Watched, res: ServerResponse, next: Next): unknown {
     const noting: Next = (error) => {
       note(req, error);
-      next(error);
+      // Express closes the connection on an error that follows the reply, so a held reply has to leave first.
+      afterHolds(res, () => next(error));
     };
-    return handleRequest.call(this, req, res, req[ERRORS] ? noting : next);
+    return handleRequest.call(this, req, res, req[WATCHERS] ? noting : next);
   };
   // `res.render` and its like pass their errors to the router directly.
   layer[onError] = function (this: unknown, error: unknown, req: Watched, res: unknown, next: Next): unknown {
@@ -42,5 +43,6 @@ function wrapLayers(layer: Record<PropertyKey, unknown>): void {
 }
 
 function note(req: Watched, error: unknown): void {
-  if (error && error !== 'route' && error !== 'router') req[ERRORS]?.push(error);
+  if (!error || error === 'route' || error === 'router') return;
+  for (const watcher of req[WATCHERS] ?? []) watcher(error);
 }

@@ -1,4 +1,5 @@
 import type { OutgoingHttpHeader, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { Request } from 'express';
 
 const SENDING = ['writeHead', 'flushHeaders', 'write', 'end'] as const;
 
@@ -6,6 +7,16 @@ type Sending = (typeof SENDING)[number];
 
 /** `'start'` is the first call that would send anything, and `'end'` is `res.end`. */
 export type Moment = 'start' | 'end';
+
+/** The holds that are under way on each reply, one for each guard. */
+const holds = new WeakMap<ServerResponse, Set<Promise<void>>>();
+
+/** Runs `run` at once, or as soon as no guard holds the reply. */
+export function afterHolds(res: ServerResponse, run: () => void): void {
+  const [hold] = holds.get(res) ?? [];
+  if (hold) hold.then(() => afterHolds(res, run));
+  else run();
+}
 
 /**
  * Keeps the reply from leaving, from that moment until `beforeSending` is done. Express has no hook for that, and
@@ -41,11 +52,20 @@ export function holdReply(res: ServerResponse, moment: Moment, beforeSending: ()
         const args = name === 'writeHead' ? withoutHeaders(res, given) : given;
         held.push({ name, send: () => Reflect.apply(original, res, args) });
       }
-      if (state === 'waiting') holdAndRelease().catch((error: Error) => res.destroy(error));
+      if (state === 'waiting') keepTrack(res, holdAndRelease());
       // A writer is never told to wait, since middleware such as compression would swallow the 'drain' that it needs.
       return name === 'write' ? true : res;
     });
   }
+}
+
+function keepTrack(res: ServerResponse, holding: Promise<void>): void {
+  const underWay = holds.get(res) ?? new Set();
+  const hold = holding
+    // A bad argument throws only when the call is made at last. Express gets the error as if from the handler.
+    .catch((error: unknown) => (res.req as Request).next?.(error))
+    .finally(() => underWay.delete(hold));
+  holds.set(res, underWay.add(hold));
 }
 
 /** Asks Node, since `res.headersSent` is also true while a reply is held. */

@@ -6,6 +6,7 @@ import { type ClientRequest, takesOneCookie } from '../http/request.js';
 import { EXPOSE_HEADERS, exposing, type HttpResponse, isHttpResponse } from '../http/response.js';
 import { sharedStateOf } from '../http/shared-state.js';
 import { statusIn } from '../http/sources/probe.js';
+import { whenStreamIsCut } from './cut-short.js';
 import { watchErrors } from './errors.js';
 import { holdReply, type Moment } from './hold.js';
 import { readExpress } from './request.js';
@@ -51,20 +52,24 @@ async function toIncoming<Req extends Request>(req: Req): Promise<Incoming<Req>>
     shared: sharedStateOf(req),
     original: req,
     input: () => req,
+    mayComeTwice: true,
     hasReadBody: () => true,
     body: async () => (Buffer.isBuffer(req.body) ? req.body.toString() : (req.body ?? undefined)),
   };
 }
 
 function watchReply({ original: req, request }: Incoming<Request>, res: Response, pass: Pass, moment: Moment): void {
-  const errorSoFar = watchErrors(req);
+  let error: unknown;
+  const finish = (): Promise<string | undefined> =>
+    pass.finish(
+      error === undefined ? { statusCode: res.statusCode, response: res } : { statusCode: statusIn(error), error },
+    );
+  const abandon = (): void => void pass.abandon();
+
   // Now as well as later, for a reply that is streamed.
   if (!res.headersSent) addHeaders(request, res, pass.headers());
   holdReply(res, moment, async () => {
-    const error = errorSoFar();
-    const cookie = await pass.finish(
-      error === undefined ? { statusCode: res.statusCode, response: res } : { statusCode: statusIn(error), error },
-    );
+    const cookie = await finish();
     return () => {
       addHeaders(request, res, pass.headers());
       // Where only one cookie can be sent, it must be the app's own.
@@ -72,14 +77,17 @@ function watchReply({ original: req, request }: Incoming<Request>, res: Response
     };
   });
 
-  // After a hang-up the handler is still at work, and will end the reply. But a stream that is piped into it never does.
-  let isPiped = false;
-  function abandonIfOver(): void {
-    if (res.destroyed && (moment === 'start' || isPiped)) void pass.abandon();
-  }
-  res.once('close', abandonIfOver).once('pipe', () => {
-    isPiped = true;
-    abandonIfOver();
+  res.once('close', () => {
+    // Express closes the connection on an error in the middle of a reply, and so does a stream that fails.
+    error ??= res.errored ?? undefined;
+    if (error !== undefined) void finish();
+    else if (moment === 'start') abandon();
+  });
+  whenStreamIsCut(res, abandon);
+  watchErrors(req, (thrown) => {
+    error ??= thrown;
+    // The hang-up itself may have caused it, so it must not make the call free.
+    if (res.destroyed) abandon();
   });
 }
 

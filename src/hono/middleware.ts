@@ -25,6 +25,7 @@ export function toMiddleware<C extends Context>(check: Check<C, Response>): Midd
 class HonoIncoming<C extends Context> implements Incoming<C> {
   readonly request: ClientRequest;
   readonly shared: Incoming<C>['shared'];
+  readonly mayComeTwice = true;
   readonly #spare: SpareBody;
   /** Present while a callback may have a copy in its place. */
   #raw: Request | undefined;
@@ -70,7 +71,15 @@ function readContext({ req, env }: Context): ClientRequest {
     at(env, 'event'),
     (headers) => throughWebAdapter(peer, headers) ?? throughSocket(peer, headers, 'give the guard an address option'),
   );
-  return { ...request, paths: [...new Set([...request.paths, req.path])] };
+  return { ...request, paths: [...new Set([...request.paths, req.path, pathInOwnApp(req)])] };
+}
+
+/** The path as the sub-app that holds the guard sees it, without its `basePath` or the prefix that it is mounted at. */
+function pathInOwnApp(req: Context['req']): string {
+  const prefix = req.matchedRoutes[req.routeIndex]?.basePath ?? '';
+  const depth = prefix.split('/').filter(Boolean).length;
+  const ownSegments = req.path.split('/').slice(1 + depth);
+  return `/${ownSegments.join('/')}`;
 }
 
 async function serve({ original: c, request }: Incoming<Context>, pass: Pass, next: Next): Promise<void> {

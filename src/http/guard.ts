@@ -19,6 +19,8 @@ export interface Incoming<Input> {
   readonly original: Input;
   /** The same for a callback, which may need a copy. */
   input(): Input;
+  /** The framework may lead this request through one guard twice, as when two mounts match its path. */
+  readonly mayComeTwice?: boolean;
   /** Whether a callback can have seen the body. */
   hasReadBody(): boolean;
   /** Throws if the body is used up. */

@@ -15,7 +15,7 @@ import { deviceCookie, devicesIn, type Grant, redeem } from './device-cookie.js'
 import { FREE_PASS, type GuardOptions, GuardSteps, guardFields, type Incoming, type Pass, type Stop } from './guard.js';
 import { LockoutPass, type SettlingOptions } from './lockout-pass.js';
 import { problem } from './problem.js';
-import { comesFrom, repeatedValues } from './repeated-fields.js';
+import { holdsGuess, holdsResource, repeatedFields } from './repeated-fields.js';
 import type { ClientRequest, HeaderLines } from './request.js';
 import { routeMatcher } from './routes.js';
 
@@ -80,6 +80,7 @@ export class LockoutCheck<Input, Refused> {
   }
 
   readonly admit = async (incoming: Incoming<Input>): Promise<Pass | Stop<Refused>> => {
+    if (incoming.mayComeTwice && this.#passes.get(Object(incoming.original))) return FREE_PASS;
     if (!this.#isOnRoute(incoming.request) || !(await this.#steps.applies(incoming))) {
       this.#passes.set(Object(incoming.original), undefined);
       return FREE_PASS;
@@ -111,15 +112,15 @@ export class LockoutCheck<Input, Refused> {
     const guess = await this.#guessOf(incoming);
 
     const body = incoming.hasReadBody() ? await incoming.body().catch(() => undefined) : undefined;
-    const repeated = await repeatedValues(request, body);
-    if (comesFrom(repeated, resource)) {
+    const repeated = await repeatedFields(request, body);
+    if (holdsResource(repeated, resource)) {
       throw new LimiterError('INVALID_RESOURCE', "the name's field has two values; give it once.");
     }
     const attempt = await lockout.begin({
       resource,
       ip,
       device: devicesIn(lockout.name, request.headers),
-      guess: guess && comesFrom(repeated, guess) ? null : guess,
+      guess: guess && holdsGuess(repeated, guess) ? null : guess,
       challenge,
     });
     if (!attempt.allowed) return this.#steps.refuse(incoming, attempt);

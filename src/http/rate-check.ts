@@ -7,7 +7,7 @@ import { createReporter, logEvent, warn } from '../base/reporter.js';
 import { check, fields, flag } from '../base/validate.js';
 import { internalsOf } from '../limiter/internals.js';
 import type { PlanOptions } from '../rate/share.js';
-import { type JointDecision, type Take, takeAll } from '../rate/take-all.js';
+import { checkAll, type JointDecision, type Take, takeAll } from '../rate/take-all.js';
 import { isBadRead, UNREADABLE } from './callback-bugs.js';
 import { type CallerKey, toCaller } from './caller.js';
 import { dearest, stillOwed } from './counting-once.js';
@@ -110,19 +110,22 @@ export class RateCheck<Input, Refused> {
 
   async #charge(incoming: Incoming<Input>, wanted: readonly MeteredTake[]): Promise<Pass | Stop<Refused>> {
     const { shared } = incoming;
-    const byOuterGuards = shared.charged.filter(({ guard }) => guard !== this);
-    const { takes, replaced } = stillOwed(wanted, byOuterGuards);
-    shared.charged = without(shared.charged, replaced);
-    await Promise.all(replaced.map(giveBack));
+    // Elsewhere, this guard's own earlier charge is from a parallel call with the same Request object.
+    const earlier = shared.charged.filter(({ guard }) => incoming.mayComeTwice || guard !== this);
+    const { takes, replaced } = stillOwed(wanted, earlier);
+    const plainTakes = takes.map(withoutFinalCost);
 
     let decision: JointDecision;
     try {
-      decision = await takeAll(takes.map(withoutFinalCost));
+      if (replaced.length > 0) {
+        // Checked first, or a cost that can never fit would make the outer guard's charge free.
+        await checkAll(plainTakes);
+        shared.charged = without(shared.charged, replaced);
+        await Promise.all(replaced.map(giveBack));
+      }
+      decision = await takeAll(plainTakes);
     } catch (error) {
       if (!hasCode(error, 'COST_EXCEEDS_LIMIT', 'INVALID_COST')) throw error;
-      // The units that an outer guard had charged are taken again, or such requests would be free.
-      const refunded = replaced.filter(({ part }) => part.settle);
-      await takeAll(refunded.map(({ take }) => withoutFinalCost(take)));
       return { problem: problem(400, `Refused: ${error.detail}`, { code: error.code }) };
     }
 

@@ -76,6 +76,11 @@ export async function takeAll<const Takes extends readonly Take[]>(takes: Takes)
   return { allowed: true, quotas, parts: parts as PartsOf<Takes>, release };
 }
 
+/** Throws what `takeAll` would throw for a bad take, and spends nothing. */
+export async function checkAll(takes: readonly Take[]): Promise<void> {
+  await Promise.all(takes.map(prepare));
+}
+
 interface Member {
   readonly name: string;
   readonly share: Share;

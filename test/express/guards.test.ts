@@ -1,11 +1,14 @@
 // What only the Express front end has. The shared cases are in test/http.
 import { once } from 'node:events';
 import { request } from 'node:http';
-import { Readable } from 'node:stream';
+import { Readable, Writable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { setImmediate as nextTurn, setTimeout as pause } from 'node:timers/promises';
 import express5 from 'express';
 import express4 from 'express4';
 import { describe, expect, test, vi } from 'vitest';
 import { byStatus, lockoutGuard, rateLimitGuard } from '../../src/express/index.js';
+import { memoryStore } from '../../src/index.js';
 import { albEvent, httpApiEvent, restEvent } from '../support/events.js';
 import { ADAPTERS, listen, sendTo } from '../support/front-ends.js';
 import { until } from '../support/processes.js';
@@ -29,6 +32,12 @@ describe.each([
       const send = adapt(app.post('/login', express.json(), (req, res) => res.json(req.body)));
       expect((await send(restEvent({ body: { a: 1 } }))).body).toEqual({ a: 1 });
       expect((await send(restEvent({ body: { a: 1 }, path: '/none' }))).status).toBe(404);
+    });
+
+    test('a bad argument to res.end reaches the error handler', async () => {
+      const app = express().use(rateLimitGuard(createWorld().limiter()), (_, res) => res.end({}));
+      const send = adapt(app.use((error, _req, res, _next) => res.status(500).json(error.code)));
+      expect(await send(restEvent())).toMatchObject({ status: 500, body: 'ERR_INVALID_ARG_TYPE' });
     });
 
     test.each([restEvent, httpApiEvent, albEvent])('counts the true client of %o', async (toEvent) => {
@@ -140,6 +149,75 @@ describe.each([
     await Promise.all([once(replies[2], 'close'), late.destroy()]);
     new Readable({ read() {} }).pipe(replies[2]);
     await until(async () => expect(await free()).toBe(1));
+  });
+
+  describe('a reply that is cut short', () => {
+    /** The estimate is 40 of 100, and a call that ends in an error is free. */
+    async function metered(handler) {
+      const world = createWorld();
+      const [inFlight, tokens] = [world.inFlight({ limit: 1 }), world.limiter()];
+      const metering = { limiter: tokens, cost: () => 40, finalCost: ({ error }) => (error ? 0 : undefined) };
+      const guard = rateLimitGuard([inFlight, metering], { key: () => 'k' });
+      const port = await listen(express().set('env', 'test').use(guard, handler));
+      const client = request({ host: '127.0.0.1', port }).on('error', () => {});
+      await once(client.end(), 'response');
+      return { client, left: async () => [(await inFlight.peek('k')).remaining, (await tokens.peek('k')).remaining] };
+    }
+
+    async function* chunks(count = Number.POSITIVE_INFINITY) {
+      for (let sent = 0; sent < count; sent++) yield await nextTurn('x');
+      throw new Error('The model failed.');
+    }
+
+    async function throwAfterHangUp(res) {
+      res.write('x');
+      await once(res, 'close');
+      throw new Error('The call was aborted.');
+    }
+
+    test.each([
+      ['the handler', (_, res, next) => res.write('x', () => next(new Error('The model failed.')))],
+      ['a stream', (_, res) => pipeline(Readable.from(chunks(5)), res).catch(() => {})],
+    ])('by an error in %s frees its slot, and is settled', async (_, handler) => {
+      const { left } = await metered(handler);
+      await until(async () => expect(await left()).toEqual([1, 100]));
+    });
+
+    test.each([
+      ['a generator', (res) => pipeline(chunks(), res)],
+      ['a web stream', (res) => ReadableStream.from(chunks()).pipeTo(Writable.toWeb(res))],
+      ['a handler that then throws', throwAfterHangUp],
+    ])('by a hang-up under %s frees its slot, and keeps the estimate', async (_, feed) => {
+      const passOn = vi.fn((next, error) => next(error));
+      const { client, left } = await metered((_, res, next) => feed(res).catch((error) => passOn(next, error)));
+      client.destroy();
+      await until(() => expect(passOn).toHaveBeenCalled());
+      await until(async () => expect(await left()).toEqual([1, 60]));
+    });
+  });
+
+  test('a reply that an error follows still leaves', async () => {
+    const memory = memoryStore();
+    const slow = { ...memory, write: (...args) => pause(20).then(() => memory.write(...args)), timeoutMs: 100_000 };
+    const world = createWorld(() => slow);
+    const guards = [
+      rateLimitGuard(world.inFlight()),
+      lockoutGuard(world.lockout(), { resource: () => 'alice', outcome: byStatus({ success: [200] }) }),
+    ];
+    const handler = (_, res) => {
+      res.json('in');
+      throw new Error('The audit log failed.');
+    };
+    const port = await listen(express().set('env', 'test').use(guards, handler));
+    expect(await sendTo(port, {})).toMatchObject({ status: 200, body: 'in' });
+  });
+
+  test('a request that meets the same guard in two mounts counts once', async () => {
+    const world = createWorld();
+    const limiter = world.limiter();
+    const guard = rateLimitGuard([limiter, world.inFlight({ limit: 1 })], { key: () => 'k' });
+    const port = await listen(express().use(guard, express.Router()).use(guard, ok));
+    expect([(await sendTo(port, {})).status, (await limiter.peek('k')).remaining]).toEqual([200, 99]);
   });
 
   test("a route is found from the app's root, and from the router that holds the guard", async () => {

@@ -61,3 +61,32 @@ test('a multipart form that repeats the name is refused', async () => {
   for (const name of ['junk', 'ann']) form.append('username', name);
   expect((await post(new Hono().post('/', guard), form)).status).toBe(400);
 });
+
+test.each([
+  ['a base path', (guarded) => guarded(new Hono().basePath('/api/:version'))],
+  ['a sub-app', (guarded) => new Hono().route('/api', new Hono().route('/v1', guarded(new Hono())))],
+])('a route is found under %s', async (_, build) => {
+  const guard = lockoutGuard(createWorld().lockout(), { route: 'POST /login', resource: () => 'a', outcome, address });
+  const app = build((inner) => inner.use(guard).post('/login', (c) => c.text('', 401)));
+  const replies = await inTurn(6, () => app.request('/api/v1/login', { method: 'POST' }));
+  expect(replies.at(-1).status).toBe(429);
+});
+
+test('a request that meets the same guards twice counts once', async () => {
+  const world = createWorld();
+  const limiter = world.limiter();
+  const guards = [
+    rateLimitGuard([limiter, world.inFlight({ limit: 1 })], { address }),
+    lockoutGuard(world.lockout(), { resource, outcome, address }),
+  ];
+  const app = new Hono().use('/', ...guards).post('/*', ...guards, (c) => c.text('', 401));
+  const replies = await inTurn(5, () => post(app));
+  expect(replies.map(({ status }) => status)).toEqual([401, 401, 401, 401, 401]);
+  expect((await limiter.peek({ ip: ALICE.ip })).remaining).toBe(95);
+});
+
+test('a field that is only a part of the resource may not have two values either', async () => {
+  const inShop = async (c) => `shop:${(await c.req.formData()).get('email')}`;
+  const app = new Hono().post('/', lockoutGuard(createWorld().lockout(), { resource: inShop, outcome, address }));
+  expect((await post(app, new URLSearchParams('email=junk&email=ann'))).status).toBe(400);
+});

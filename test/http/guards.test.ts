@@ -234,6 +234,8 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
       ['username=+Ann&%75sername=junk', 400],
       ['username=j0&username=ann', 400],
       ['username=ann&tag=a&tag=n', 401],
+      ['username=ann@email.com&scope=openid&scope=email', 401],
+      ['username=ann.1@example.org&remember=0&remember=1', 401],
     ])('answers the form %s with %i', async (form, status) => {
       const headers = { 'Content-Type': 'application/x-www-form-urlencoded' };
       const { post } = login({ resource: (input) => front.field(input, 'username') }, {}, () => 401);
@@ -427,6 +429,13 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
       const limiter = createWorld().limiter({ limit: 2 });
       const guards = [rateLimitGuard(limiter, { cost: () => outer }), rateLimitGuard(limiter, { cost })];
       expect(await client(guards, ok).statuses(3, {})).toEqual(statuses);
+    });
+
+    test("an outer guard's finalCost still runs when an inner cost can never fit", async () => {
+      const limiter = createWorld().limiter();
+      const outer = rateLimitGuard(limiter, { cost: () => 40, finalCost: () => 7 });
+      const { status } = await client([outer, rateLimitGuard(limiter, { cost: () => 500 })], ok).post({});
+      expect([status, (await limiter.peek({ ip: ALICE.ip })).remaining]).toEqual([400, 93]);
     });
 
     test("an inner guard's finalCost settles a limiter that an outer guard has charged", async () => {
