@@ -20,7 +20,7 @@ import { longestWaitMs } from '../src/rate/slices.js';
 import type { LimiterTable } from './limiter-table.js';
 import { checkEnvironmentSize, nodeFunction } from './node-function.js';
 import { ProblemResponse } from './problem-response.js';
-import { reliesOnSilence } from './resource-policy.js';
+import { objectionTo } from './resource-policy.js';
 
 export interface RateLimitAuthorizerProps extends QuotaOptions {
   /** Its ACCESS_DENIED response becomes a 429, for every method and every kind of denial. */
@@ -38,10 +38,6 @@ export interface RateLimitAuthorizerProps extends QuotaOptions {
 }
 
 const RESPONSE_ID = 'RateLimitDenied';
-
-const OPENS_THE_API =
-  "The API's resource policy allows only some callers, and RateLimitAuthorizer's Allow would let in the rest. " +
-  "Allow everyone ('*') and add an explicit Deny for the others, or use rateLimitGuard in the handler instead.";
 
 const propsSchema = v.pipe(
   fields({
@@ -96,7 +92,7 @@ export class RateLimitAuthorizer extends RequestAuthorizer {
     this.#longestWaitMs = longestWaitMs(toQuota(props));
     this.#answerDenialsWith429(corsOrigin);
     // At synth, because statements may still be added.
-    this.node.addValidation({ validate: () => (reliesOnSilence(api) ? [OPENS_THE_API] : []) });
+    this.node.addValidation({ validate: () => [objectionTo(api) ?? []].flat() });
     const warning = monthWarning(props.window);
     if (warning) Annotations.of(this).addWarningV2('lambda-limiter:MONTH_IS_MINUTES', warning);
   }

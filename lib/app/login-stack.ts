@@ -54,6 +54,7 @@ export class LoginStack extends Stack {
     this.#settings = settings;
     const routes = routeTable(settings);
     requireProxySecret(settings);
+    requireProxyHost(settings);
 
     this.#limiter = new LimiterTable(this, 'Limiter');
     const accounts = new Table(this, 'Accounts', {
@@ -237,6 +238,19 @@ function requireProxySecret({ address, proxySecretArn }: Settings): void {
     'store a random string in Secrets Manager, have the proxy send it as the header x-proxy-secret, ' +
     'and set proxySecretArn to its ARN';
   throw new LimiterError('INVALID_OPTIONS', `${problem}; ${remedy}.`);
+}
+
+/** WAF closes the API's own host, so a link or a CAPTCHA that named it would lock the owner out. */
+function requireProxyHost({ proxySecretArn, domainName, mailFrom, pageUrl, captcha }: Settings): void {
+  if (!proxySecretArn || domainName) return;
+  const problem = "proxySecretArn closes the API's own host";
+  if (mailFrom && !pageUrl) {
+    throw new LimiterError('INVALID_OPTIONS', `${problem}, where mailed links lead; set pageUrl to the proxy's URL.`);
+  }
+  if (captcha && !captcha.hostname) {
+    const remedy = "set captcha.hostname to the proxy's host";
+    throw new LimiterError('INVALID_OPTIONS', `${problem}, which the CAPTCHA expects; ${remedy}.`);
+  }
 }
 
 function capitalize(name: string): string {

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { App, Stack } from 'aws-cdk-lib';
+import { App, Aws, Fn, Stack } from 'aws-cdk-lib';
 import { MockIntegration, RestApi } from 'aws-cdk-lib/aws-apigateway';
 import { HttpApi } from 'aws-cdk-lib/aws-apigatewayv2';
 import { AccountRootPrincipal, AnyPrincipal, PolicyStatement, Role } from 'aws-cdk-lib/aws-iam';
@@ -158,7 +158,12 @@ describe('settings from context', () => {
   });
 
   test('with mail, one function may send it; a proxy and a throttle past the quota are warned of', () => {
-    const app = newApp({ mailFrom: 'login@example.com', ...BEHIND_CLOUDFRONT, services: servicesOf(30, 9000) });
+    const app = newApp({
+      pageUrl: 'https://login.example.com/',
+      mailFrom: 'login@example.com',
+      ...BEHIND_CLOUDFRONT,
+      services: servicesOf(30, 9000),
+    });
     addLoginStack(app);
     expect(warningsOf(app)).toEqual(
       expect.arrayContaining([expect.stringMatching(/WAF counts your proxy/), expect.stringMatching(/capped at 2500/)]),
@@ -190,6 +195,14 @@ describe('settings from context', () => {
     [{ corsOrigin: '*' }, /give one origin/],
     [{ address: 'cloudfront' }, /going round your proxy; .* set proxySecretArn/],
     [{ address: { trustedHops: 1 } }, /set proxySecretArn/],
+    [{ ...BEHIND_CLOUDFRONT, mailFrom: 'a@example.com' }, /where mailed links lead; set pageUrl/],
+    [
+      {
+        ...BEHIND_CLOUDFRONT,
+        captcha: { provider: 'turnstile', siteKey: 'k', secretArn: BEHIND_CLOUDFRONT.proxySecretArn },
+      },
+      /set captcha.hostname/,
+    ],
     [{ domainName: 'login.example.com' }, /certificateArn is missing/],
   ])('refuse case %#', (context, message) => {
     expect(() => addLoginStack(newApp(context))).toThrow(message);
@@ -223,12 +236,27 @@ test('the stack follows its own domain, a cap on memory and a proxy', () => {
   expect(login.Statement.RateBasedStatement.Limit).toBe(500_000);
 });
 
+const OTHER_ACTION = 'execute-api:InvalidateCache';
 const OFFICE = { 'aws:SourceIp': '192.0.2.0/24' };
 
 test.each([
   ['allows only some addresses', [{ conditions: { IpAddress: OFFICE } }], true],
   ['allows only an account', [{ principals: [new AccountRootPrincipal()] }], true],
   ['allows only one path', [{ resources: ['execute-api:/prod/GET/public'] }], true],
+  ['allows all only another action', [{ conditions: { IpAddress: OFFICE } }, { actions: [OTHER_ACTION] }], true],
+  [
+    'denies the others only another action',
+    [
+      { conditions: { IpAddress: OFFICE } },
+      { effect: 'Deny', conditions: { NotIpAddress: OFFICE }, actions: [OTHER_ACTION] },
+    ],
+    true,
+  ],
+  [
+    'allows all, by an ARN with tokens',
+    [{ resources: [`arn:aws:execute-api:${Aws.REGION}:${Aws.ACCOUNT_ID}:*/*`] }],
+    false,
+  ],
   ['allows all, and denies the others', [{}, { effect: 'Deny', conditions: { NotIpAddress: OFFICE } }], false],
   [
     'allows some, and denies the others',
@@ -243,6 +271,24 @@ test.each([
   for (const own of statements) api.addToResourcePolicy(new PolicyStatement({ ...common, ...own }));
   if (isRefused) expect(synth).toThrow(/would let in the rest.*explicit Deny/);
   else expect(resourcesOf(synth(), 'ApiGateway::Authorizer')).toHaveLength(1);
+});
+
+const OFFICE_ONLY = {
+  Statement: [
+    { Effect: 'Allow', Principal: '*', Action: 'execute-api:Invoke', Resource: '*', Condition: { IpAddress: OFFICE } },
+  ],
+};
+
+test.each([
+  ['an override', 'Policy', OFFICE_ONLY, /would let in the rest/],
+  ['an OpenAPI body', 'Body', { 'x-amazon-apigateway-policy': OFFICE_ONLY }, /would let in the rest/],
+  ['a condition', 'Policy', Fn.conditionIf('IsPrivate', OFFICE_ONLY, Aws.NO_VALUE), /cannot be read at synth/],
+])('an authorizer is refused on an API that is closed through %s', (_, property, value, message) => {
+  const { stack, api, table, synth } = newStack();
+  const authorizer = new RateLimitAuthorizer(stack, 'Limit', { api, table, name: 'search', limit: 1, window: '1m' });
+  api.root.addMethod('POST', new MockIntegration(), { authorizer });
+  api.node.defaultChild.addPropertyOverride(property, value);
+  expect(synth).toThrow(message);
 });
 
 test('an HTTP API gets its alarm, and the constructs that cannot take one name the alternative', () => {
