@@ -15,6 +15,9 @@ const command = new Command('npm run smoke --')
   .showHelpAfterError()
   .parse();
 const [url = ''] = command.args;
+if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
+  command.error(`${printable(url)} is not a URL; give one that begins with https:// or http://.`, { exitCode: 2 });
+}
 
 const { stdin, stdout, stderr } = process;
 const terminal = { stdin, stdout, stderr, secret: undefined, cwd: process.cwd(), typedIn: process.cwd() };

@@ -3,10 +3,11 @@ import manifest from '../../package.json' with { type: 'json' };
 import { DEFAULT_STACK_NAME } from '../app/outputs.js';
 import { ban, unban } from './bans/commands.js';
 import { catalogOf, type Deployment, findDeployment, type TargetFlags } from './common/deployment.js';
+import { lockoutOf } from './common/limiters.js';
 import type { Answer, Terminal } from './common/terminal.js';
 import { doctor } from './health/doctor.js';
 import { listLocks } from './locks/list.js';
-import { lockoutOf, status, unlock } from './locks/status-and-unlock.js';
+import { status, unlock } from './locks/status-and-unlock.js';
 import { contentsOf } from './policy/change.js';
 import { applyPolicy, getPolicy, policyHistory, rollBackPolicy, setPolicy, unsetPolicy } from './policy/commands.js';
 import { readCurrent } from './policy/store.js';
@@ -31,6 +32,11 @@ const examples = (...lines: string[]): string =>
 function whole(text: string): number {
   if (/^\d{1,13}$/.test(text)) return Number(text);
   throw new InvalidArgumentError('Give a whole number.');
+}
+
+/** For a flag that takes a list with commas, and may be given more than once. */
+function joined(text: string, earlier: string | undefined): string {
+  return earlier === undefined ? text : `${earlier},${text}`;
 }
 
 /** Declares every command. Each hands its answer to `print`. */
@@ -95,9 +101,13 @@ export function createProgram(terminal: Terminal, print: (answer: Answer) => voi
     .command('replay <file>')
     .description('Runs a sign-in history through the lockout, to see whom it would refuse. It needs no AWS')
     .option('--policy <file>', 'a candidate policy, to compare with the current rules')
-    .option('--columns <places>', 'where the fields are, by column or dotted path: time=published,ip=client.ipAddress')
-    .option('--failure <values>', 'the outcomes that mean a wrong password, such as fp,fu')
-    .option('--success <values>', 'the outcomes that mean a sign-in. Other rows are skipped')
+    .option(
+      '--columns <places>',
+      'where the fields are, by column or dotted path: time=published,ip=client.ipAddress',
+      joined,
+    )
+    .option('--failure <values>', 'the outcomes that mean a wrong password, such as fp,fu', joined)
+    .option('--success <values>', 'the outcomes that mean a sign-in. Other rows are skipped', joined)
     .addHelpText(
       'after',
       "\nWith --stack, --local or --table, the current rules are that deployment's, with its live policy.",

@@ -14,7 +14,7 @@ import { Admission, type Attempt } from './admission.js';
 import { type Challenge, ChallengeCheck } from './challenge.js';
 import type { Owner } from './devices.js';
 import { type Operator, operator } from './operate.js';
-import { checkRules, DEFAULT_RULES, overrideRules, type RuleSet, toRules } from './rules.js';
+import { checkRules, DEFAULT_RULES, monthWarnings, overrideRules, type RuleSet, toRules } from './rules.js';
 import { deviceTokenFor, isWorking } from './trust.js';
 
 export interface LockoutOptions extends LimiterOptions {
@@ -94,6 +94,7 @@ export function createLockout(options: LockoutOptions): Lockout {
     const problem = `rule ${show(Object.keys(coded)[0])} is by 'resource', so by default it only reports`;
     warn(report, 'NO_ENFORCED_RULE', `${problem}; give it mode: 'enforce', or mode: 'shadow' if that is meant.`);
   }
+  for (const warning of monthWarnings(coded, 'rules')) warn(report, 'MONTH_IS_MINUTES', warning);
 
   function ownerOf(given: string): Owner {
     const resource = normalizeResource(given, { caseSensitive });

@@ -1,6 +1,8 @@
 // What an operator does. It goes straight to the store, since an error is better here than an answer from memory.
+
 import { LimiterError } from '../base/errors.js';
 import type { Hashes } from '../base/events.js';
+import type { Refusal } from '../base/refusal.js';
 import { warnOfUnknownOptions } from '../base/reporter.js';
 import { patiently } from '../base/timeout.js';
 import { show } from '../base/validate.js';
@@ -28,6 +30,8 @@ export interface Inspection extends Hashes {
   readonly counters: readonly CounterStatus[];
   /** The account's familiar addresses, as the hashes that events carry. With an address, at most that one. */
   readonly familiar: readonly string[];
+  /** Present if the live policy bans or denies the address. */
+  readonly denial?: Refusal;
   /** What could not be looked at, or is not a counter. */
   readonly notes: readonly string[];
 }
@@ -68,6 +72,7 @@ interface Search {
   readonly account: Subject | undefined;
   readonly client: Subject | undefined;
   readonly found: readonly Found[];
+  readonly denial: Refusal | undefined;
   readonly notes: readonly string[];
 }
 
@@ -136,7 +141,7 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
     const denial = refusalFor(parseAddress(target.ip), () => client?.hash);
     if (denial?.rule === 'ban') notes.push(`The address is banned for ${denial.retryAfterSeconds} s more.`);
     else if (denial) notes.push("The address is on the live policy's deny list.");
-    return { account, client, found, notes };
+    return { account, client, found, denial, notes };
   }
 
   async function revokeDevices(account: Subject): Promise<void> {
@@ -171,9 +176,9 @@ export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensit
 
   return {
     async inspect(target) {
-      const { account, client, found, notes } = await search(target);
+      const { account, client, found, denial, notes } = await search(target);
       const familiar = (await familiarAmong(found, account)).flatMap(({ item }) => item.client ?? []);
-      return { key: account?.hash, client: client?.hash, counters: statuses(found), familiar, notes };
+      return { key: account?.hash, client: client?.hash, counters: statuses(found), familiar, denial, notes };
     },
 
     async unlock(target, options) {

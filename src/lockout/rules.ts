@@ -161,3 +161,10 @@ export function overrideRules(limiter: string, rules: RuleSet, overrides: Overri
   }
   return checkRules(Object.fromEntries(merged), [limiter]);
 }
+
+/** `'1M'` is a minute, as `'5M'` is five, but it was probably meant as a month. `rules` are as they were typed. */
+export function monthWarnings(rules: unknown, prefix: string): string[] {
+  return Object.entries(isRecord(rules) ? rules : {})
+    .filter(([, rule]) => isRecord(rule) && [rule.window, rule.lockFor].flat().includes('1M'))
+    .map(([name]) => `${prefix}.${name} has '1M', which means one minute; write '1m' for that, or '30d' for a month.`);
+}

@@ -6,6 +6,7 @@ import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test
 import manifest from '../../package.json' with { type: 'json' };
 import { accountsTable, accountsTableDefinition } from '../../src/app/api/accounts.js';
 import { checkAgainst } from '../../src/app/api/credentials.js';
+import { mailKey } from '../../src/app/api/mail-quota.js';
 import { describeLimiters, loginLockout, loginRules, MAIL_QUOTA } from '../../src/app/api/routes.js';
 import { toSettings } from '../../src/app/api/settings.js';
 import { createTable, startSecretsManager } from '../../src/app/local/aws.js';
@@ -264,6 +265,20 @@ describe('policy', () => {
     expect((await local('policy set me.window 1M')).stdout).toMatch(/Warning: me.window is '1M'.*calendar-month/);
   });
 
+  test("warns of '1M' in a lockout's rule", async () => {
+    expect((await json('policy set login.account.window 1M')).warnings).toEqual([
+      expect.stringMatching(/'30d' for a month/),
+    ]);
+  });
+
+  test('finds a range to unset however it is spelled, and names one that still covers it', async () => {
+    await local('policy set deny 010.020.030.007 10.20.30.0/24');
+    expect((await local('policy unset deny 10.20.30.7/32')).stdout).toMatch(
+      /Still in force.*10.20.30.0\/24 on the deny/,
+    );
+    expect((await json('policy get')).deny).toEqual(['10.20.30.0/24']);
+  });
+
   test("the first release's policy begins the history, which keeps twenty versions to roll back to", async () => {
     const first = v1.tables.limiter[0].policy.S.replace('"api"', '"me"');
     await dynamo.store().write(POLICY_KEY, { kind: 'publish', policy: first, version: 1 });
@@ -334,6 +349,7 @@ describe('policy', () => {
     [CLEAN.replace('"pair"', '“pair”'), /^policy.json:3: this line has curly quotes/],
     [CLEAN.replace('lockFor', 'maxFailures'), /^policy.json:3: Map keys must be unique/],
     [CLEAN.replace('login', 'logon'), /^policy.json:2: logon is not known/],
+    [CLEAN.replace('3', '1.000'), /^policy.json:3: 1.000 would be read as 1; write it without the dot/],
     ['', /policy.json is empty/],
   ])('bad file %# names its line and cause', async (content, message) => {
     expect(await apply(content)).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
@@ -405,6 +421,15 @@ describe('user', () => {
     expect((await local('status g@example.org')).stdout).not.toMatch(/used up/);
   });
 
+  test('quota finds the mails that were sent since a revocation', async () => {
+    announce({ mailFrom: 'a@example.org' });
+    await local('unlock ida --revoke-devices');
+    const world = createWorld(dynamo.store);
+    const device = await world.lockout({ now: Date.now, trustDevices: true }).trust({ resource: 'ida' });
+    await world.limiter({ ...MAIL_QUOTA, now: Date.now }).take(mailKey('ida', device, Date.now()), { cost: 2 });
+    expect((await json('quota reset Ida --limiter unlock-mails')).cleared).toBe(2);
+  });
+
   test("a removed account's devices are not trusted by a later one of that name", async () => {
     const lockout = createWorld(dynamo.store).lockout({ now: Date.now, trustDevices: true });
     await local('user add hal', Readable.from(['x']));
@@ -464,6 +489,20 @@ test.each([
   await inTurn(banned.length, (index) => local(`ban ${banned[index]}`));
   const answer = await local(`unban ${target}`);
   expect([answer.code, answer.stdout + answer.stderr]).toEqual([code, expect.stringContaining(`the ban on ${left}`)]);
+});
+
+test('unban names the bans that it cannot compare with a hash', async () => {
+  const { client } = await json('status --ip 203.0.113.7');
+  for (const target of ['203.0.113.0/24', `--client ${client}`]) await local(`ban ${target}`);
+  expect((await local(`unban --client ${client}`)).stdout).toContain('may apply too: the ban on 203.0.113.0/24.');
+});
+
+test.each([
+  ['ban 203.0.113.0/24 --for 2h', /^Refused for (2h 0m|1h 59m) at this address: it is banned/],
+  ['policy set deny 203.0.113.0/24', /^Refused at this address: it is on the deny list/],
+])('after %s, status gives that as the reason', async (command, reason) => {
+  await local(command);
+  expect((await json('status alice --ip 203.0.113.7')).explanation).toEqual([expect.stringMatching(reason)]);
 });
 
 test("locks does not take another lockout's failures for a lock", async () => {

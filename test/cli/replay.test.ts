@@ -148,6 +148,12 @@ test.each([
   ['month names', withTimes((date) => `"${date.toUTCString()}"`)],
   ['dots', withTimes((_, time) => `07.01.2030 ${time.slice(11, 19)}`)],
   ['JSON lines', asLines(ROWS)],
+  ['JSON lines that hold a list', asLines(ROWS.map((row) => ({ ...row, roles: [{ name: 'staff' }] })))],
+  ['totals beside its list', JSON.stringify({ start: 0, limit: 100, length: 62, total: 62, logs: ROWS })],
+  [
+    'a second header in another order',
+    [HEADER, ...LINES.slice(0, 9), ...[HEADER, ...LINES.slice(9)].map((line) => line.split(',').reverse())].join('\n'),
+  ],
   ['compact ISO times', withTimes((_, time) => time.replace(/[-:]/g, ''))],
   ['times of digits alone', withTimes((_, time) => time.replace(/\D/g, ''))],
 ])('a file with %s gives the result of the clean one', async (_, content) => {
@@ -209,6 +215,15 @@ describe("a vendor's export", () => {
     },
   );
 
+  test.each([
+    ['beside names that are alike', (row) => ({ '@at': 0, at: row.time, whoip: 'x', who: row })],
+    ['beside a list', (row) => ({ at: row.time, who: row, tags: [] })],
+    ['in a string of JSON', (row) => ({ at: row.time, who: JSON.stringify(row) })],
+  ])('is found by its paths %s', async (_, toRecord) => {
+    const flags = '--columns time=at,username=who.username --columns ip=who.ip,outcome=who.outcome';
+    expect(await totalsOf(asLines(ROWS.map(toRecord)), flags)).toEqual(await totalsOf(CLEAN));
+  });
+
   test('in a table is found by the names of its columns', async () => {
     const file = ['Export', 'when;who.name;from;ok', ...LINES.map((line) => line.replaceAll(',', ';'))].join('\n');
     expect(await totalsOf(file, '--columns time=When,username=who.name,ip=from,outcome=ok')).toEqual(
@@ -228,6 +243,18 @@ test('one day past the twelfth decides how all the dates are read', async () => 
     stderr: expect.stringMatching(/'03\/04\/2024 1:00 PM' on line 2 is ambiguous.*ISO 8601/),
   });
 });
+
+test('the half of the day may come before the clock', async () => {
+  expect((await replay(`${HEADER}\n2024-03-04 오후 1:00:00,a,192.0.2.1,failure`)).stdout).toContain('2024-03-04 13:00');
+});
+
+test.each(['133540272000000000', '638451504000000000', '240304120000', '04032024120000'])(
+  'the time %s is not taken for an epoch',
+  async (time) => {
+    const { code, stderr } = await replay(`${HEADER}\n${time},a,192.0.2.1,failure`);
+    expect([code, stderr]).toEqual([2, expect.stringContaining(`the time is '${time}'`)]);
+  },
+);
 
 test('rows that cannot be used are counted, named by line, and in no other total', async () => {
   const bad = [

@@ -15,13 +15,14 @@ const dynamo = useDynamo();
 const deleted = () => dynamo.store({ tableName: 'deleted' });
 
 /** `newStore` is each instance's store, and `store` the operator's. */
-async function smoke({ instances = 3, newStore = dynamo.store, store = dynamo.store(), ttl = 'ENABLED', find }) {
-  const lockouts = times(instances, () => createWorld(newStore).lockout({ now: Date.now }));
+async function smoke({ instances = 3, newStore = dynamo.store, store = dynamo.store(), ttl = 'ENABLED', find, pair }) {
+  const rules = { pair: { by: 'resource+ip', ...pair } };
+  const lockouts = times(instances, () => createWorld(newStore).lockout({ now: Date.now, rules }));
   let turn = 0;
   const api = await listen(
     createServer(async (request, response) => {
-      const resource = JSON.parse(await readBody(request)).username;
-      const result = await attempt(lockouts[turn++ % instances], 'failure', { resource, ip: ALICE.ip });
+      const { username: resource, password: guess } = JSON.parse(await readBody(request));
+      const result = await attempt(lockouts[turn++ % instances], 'failure', { resource, guess, ip: ALICE.ip });
       response.writeHead(result.allowed ? 401 : 429, { 'Retry-After': result.retryAfterSeconds ?? 0 });
       response.end(JSON.stringify(result));
     }),
@@ -36,7 +37,7 @@ async function smoke({ instances = 3, newStore = dynamo.store, store = dynamo.st
     attributes: { ttl: 'expiresAt' },
     dynamo: client,
     store,
-    catalog: toCatalog({ login: {} }),
+    catalog: toCatalog({ login: { rules } }),
     secret: async () => SECRET,
   };
   const findings = [];
@@ -52,7 +53,15 @@ test('a sound deployment passes, and its table is left empty', async () => {
   expect(await dynamo.items()).toEqual([]);
 });
 
+test.each([{ distinct: true }, { maxFailures: 2, distinct: true }])(
+  'so does one with the pair rule %j',
+  async (pair) => {
+    expect((await smoke({ pair })).map(({ result }) => result)).toEqual([OK, OK, OK, OK]);
+  },
+);
+
 test.each([
+  ['a limit too high to check', () => ({ pair: { maxFailures: 30 } }), [UNKNOWN, OK, UNKNOWN, OK], /up to 25/],
   [
     'instances that each count alone',
     () => ({ newStore: memoryStore }),

@@ -85,6 +85,12 @@ describe('in a simulated month, the recommended rules', () => {
   });
 });
 
+test("a rule's '1M' is warned of, as it means a minute", () => {
+  const world = createWorld();
+  world.lockout({ rules: { pair: { by: 'resource+ip', window: '5M', lockFor: '1M' } } });
+  expect(world.eventsOf('misconfigured')).toMatchObject([{ code: 'MONTH_IS_MINUTES' }]);
+});
+
 describe('a familiar address', () => {
   test.each(['enforce', 'challenge'])('gets in with no cookie under %s, and no other does', async (mode) => {
     const { trip, getsIn, signIn, failures } = setUp(mode, {}, dynamo.store);

@@ -1,12 +1,13 @@
 import { duration, toMs } from '../../base/duration.js';
 import { check, show } from '../../base/validate.js';
 import { clientOf, DEFAULT_IPV6_PREFIX, parseAddress, parseRange, spellRange } from '../../identity/address.js';
-import { checkHash, Keys } from '../../identity/keys.js';
+import { checkHash, isHash, Keys } from '../../identity/keys.js';
 import { type StoredBans, seal, unseal } from '../../policy/bans.js';
 import type { Deployment } from '../common/deployment.js';
 import { badInput, refuseHash } from '../common/failures.js';
+import { firstFew, overlap, stillInForce } from '../common/ranges.js';
 import type { Answer } from '../common/terminal.js';
-import { changePolicy, contentsOf } from '../policy/change.js';
+import { type Contents, changePolicy, contentsOf } from '../policy/change.js';
 
 export interface BanTarget {
   readonly range: string | undefined;
@@ -25,37 +26,46 @@ export async function ban(deployment: Deployment, given: BanTarget, length: stri
 
 export async function unban(deployment: Deployment, given: BanTarget): Promise<Answer> {
   const { target, secret } = await resolve(deployment, given);
+  // A ban by hash can be lifted without the secret, but it takes the secret to name the ranges that remain.
+  const key = secret || (await deployment.secret().catch(() => ''));
   const hashes = hashesOf(deployment, target, secret);
+  const bearsOnTarget = (block: Block): boolean => hashes.includes(block.target) || overlap(block.target, target);
+  const mayBearOnTarget = (block: Block): boolean => !bearsOnTarget(block) && isHash(block.target) !== isHash(target);
+
   let remaining: string[] = [];
+  let notes: string[] = [];
   const answer = await changePolicy(deployment, (current) => {
     const { bans, document } = contentsOf(current);
     const rest = without(bans, target, secret);
-    const bearsOn = (other: unknown): boolean => hashes.includes(`${other}`) || overlap(other, target);
-    remaining = [
-      ...Object.keys(rest)
-        .map((stored) => unseal(stored, secret))
-        .filter(bearsOn)
-        .map((other) => `the ban on ${other}`),
-      ...[document.deny]
-        .flat()
-        .filter(bearsOn)
-        .map((range) => `${range} on the deny list`),
-    ];
+    const blocks = blocksIn({ bans: rest, document }, key);
+    remaining = blocks.filter(bearsOnTarget).map(({ name }) => name);
+    notes = [...stillInForce(remaining), ...cannotBeCompared(blocks.filter(mayBearOnTarget))];
     if (Object.keys(rest).length < Object.keys(bans).length) return { bans: rest };
-    const hint = remaining.length > 0 ? stillRefused(remaining) : "'policy get' lists the bans and the deny list.";
+    const hint = notes.join(' ') || "'policy get' lists the bans and the deny list.";
     throw badInput(`There is no ban on ${target} itself, or it has ended. ${hint}`);
   });
-  const lines = remaining.length > 0 ? [...answer.lines, stillRefused(remaining)] : answer.lines;
-  return { json: { ...Object(answer.json), remaining }, lines };
+  return { json: { ...Object(answer.json), remaining, notes }, lines: [...answer.lines, ...notes] };
 }
 
-function stillRefused(remaining: readonly string[]): string {
-  return `Still in force for it, or for a part of it: ${remaining.slice(0, 20).join(', ')}.`;
+/** A ban, or a range on the deny list. */
+interface Block {
+  /** A range, or a client's hash. */
+  readonly target: string;
+  readonly name: string;
 }
 
-function overlap(one: unknown, other: string): boolean {
-  const [a, b] = [parseRange(one), parseRange(other)];
-  return a !== undefined && b !== undefined && (a.startsWith(b) || b.startsWith(a));
+function blocksIn({ bans, document }: Contents, secret: string): Block[] {
+  const banned = Object.keys(bans).map((stored) => unseal(stored, secret) ?? 'a range');
+  const denied = [document.deny ?? []].flat().map(String);
+  return [
+    ...banned.map((target) => ({ target, name: `the ban on ${target}` })),
+    ...denied.map((target) => ({ target, name: `${target} on the deny list` })),
+  ];
+}
+
+function cannotBeCompared(blocks: readonly Block[]): string[] {
+  if (blocks.length === 0) return [];
+  return [`A hash does not show its range, so these may apply too: ${firstFew(blocks.map(({ name }) => name))}.`];
 }
 
 /** What each limiter calls the range's first address. A ban by `--client` is stored under such a hash. */

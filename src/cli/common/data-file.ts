@@ -1,4 +1,4 @@
-import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from 'yaml';
+import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from 'yaml';
 import { LimiterError, messageOf } from '../../base/errors.js';
 import { badInput } from './failures.js';
 import { readTextFile } from './text-file.js';
@@ -18,6 +18,12 @@ export function readDataFile<T>(file: string, folder: string, interpret: (data: 
   const [syntaxError] = document.errors;
   if (syntaxError) throw badInput(`${at(syntaxError.pos[0])}: ${syntaxError.message}; the file must be JSON or YAML.`);
   if (document.contents === null) throw badInput(`${file} is empty; write {} to say that it sets nothing.`);
+  visit(document, {
+    Scalar(_, { value, source: typed = '', range }) {
+      if (typeof value !== 'number' || !/^[1-9]\d{0,2}\.\d{3}$/.test(typed)) return;
+      throw badInput(`${at(range?.[0] ?? 0)}: ${typed} would be read as ${value}; write it without the dot.`);
+    },
+  });
   let data: unknown;
   try {
     data = document.toJS();

@@ -5,7 +5,7 @@ import { messageOf } from '../../base/errors.js';
 import { isRecord } from '../../base/validate.js';
 import type { Deployment } from '../common/deployment.js';
 import { CliError, toCliError } from '../common/failures.js';
-import { lockoutOf } from '../locks/status-and-unlock.js';
+import { lockoutOf } from '../common/limiters.js';
 import { checkTtl } from './doctor.js';
 
 /** Keeps a run within the address's rate limit. */
@@ -33,8 +33,8 @@ class CannotCheck extends Error {}
 
 export class SmokeTest {
   readonly #username = `smoke-${randomUUID()}@example.invalid`;
-  // One password for every guess, so that a run costs its address's own budget only one.
-  readonly #password = randomUUID();
+  /** One for every guess, so that a run costs its address's own budget only one. Absent if repeats do not count. */
+  #password: string | undefined = randomUUID();
   /** How many guesses reached the password check. */
   #checked = 0;
   #isLocked = false;
@@ -66,9 +66,13 @@ export class SmokeTest {
     if (first.body.reason === 'challenge') throw new CannotCheck('The API asks for a CAPTCHA on every attempt.');
     if (first.status !== 401) throw unexpected(first);
     const limit = Number(first.body.attemptsRemaining) + 1;
-    if (!(limit <= MAX_LIMIT)) {
-      throw new CliError(`No rule is enforced that locks within ${MAX_LIMIT} failures; see 'policy get'.`);
+    if (Number.isNaN(limit)) throw new CliError("No rule is enforced that would ever lock; see 'policy get'.");
+    if (limit > MAX_LIMIT) {
+      throw new CannotCheck(
+        `The limit is ${limit} guesses, and a run can check up to ${MAX_LIMIT}; lower it for the run.`,
+      );
     }
+    await this.#findOutAboutRepeats(limit);
     const parallel = limit + EXTRA_GUESSES;
     const replies = await Promise.all(Array.from({ length: parallel }, () => this.#guess()));
     const strange = replies.find(({ status }) => status !== 401 && status !== 429);
@@ -92,7 +96,20 @@ export class SmokeTest {
         `The lock came after ${this.#checked} of ${limit} guesses; raise storeTimeoutMs if the table is slow.`,
       );
     }
-    return passed(`Of one guess and then ${parallel} in parallel, exactly ${limit} were checked. Then came the lock.`);
+    return passed(`Exactly ${limit} guesses were checked, though ${parallel} came in parallel. Then came the lock.`);
+  }
+
+  /** A rule that is `distinct` counts a repeated password once, so it needs a new one for each guess. */
+  async #findOutAboutRepeats(limit: number): Promise<void> {
+    // A low limit has no guess to spare for this, and new passwords then cost little.
+    if (limit <= 3) {
+      this.#password = undefined;
+      return;
+    }
+    const { status, body } = await this.#guess();
+    if (status !== 401 || body.attemptsRemaining !== limit - 1) return;
+    this.#checked -= 1;
+    this.#password = undefined;
   }
 
   async #checkTable(deployment: Deployment): Promise<Verdict> {
@@ -124,7 +141,7 @@ export class SmokeTest {
     const response = await fetch(`${this.url.replace(/\/+$/, '')}/login`, {
       method: 'POST',
       headers: { 'Content-Type': 'application/json' },
-      body: JSON.stringify({ username: this.#username, password: this.#password }),
+      body: JSON.stringify({ username: this.#username, password: this.#password ?? randomUUID() }),
       redirect: 'error',
       signal: AbortSignal.timeout(30_000),
     }).catch((error: Error) => {

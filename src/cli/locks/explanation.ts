@@ -1,10 +1,10 @@
 // Why a person is refused, in plain words.
-import type { CounterStatus, Inspection } from '../../index.js';
+import type { CounterStatus, Inspection, Refusal } from '../../index.js';
 import { timeLeft } from '../common/terminal.js';
 
 const WAYS_IN = 'A trusted device or a familiar address still gets in.';
 
-export function explain({ counters, client, familiar }: Inspection): string[] {
+export function explain({ counters, client, familiar, denial }: Inspection): string[] {
   const isFamiliar = client !== undefined && familiar.includes(client);
   const bearsOnThem = ({ by }: CounterStatus): boolean => !isFamiliar || by === 'resource+ip' || by === 'device';
   const isRationing = counters.some(({ mode, state }) => mode === 'ration' && state !== 'open');
@@ -12,10 +12,17 @@ export function explain({ counters, client, familiar }: Inspection): string[] {
     .filter((counter) => counter.state !== 'open' && counter.mode !== 'shadow' && bearsOnThem(counter))
     .filter((counter) => !isRation(counter) || (isRationing && !isFamiliar))
     .map((counter) => reasonFor(counter, client));
+  if (denial) reasons.unshift(reasonForDenial(denial));
   const lines = reasons.length > 0 ? [...new Set(reasons)] : ['No rule that was looked at refuses them.'];
-  if (isFamiliar)
+  if (isFamiliar && !denial)
     return [...lines, 'They have signed in from this address lately, so only the pair rule applies here.'];
   return lines;
+}
+
+function reasonForDenial({ rule, retryAfterSeconds }: Refusal): string {
+  if (rule === 'ban')
+    return `Refused for ${timeLeft(retryAfterSeconds)} at this address: it is banned. 'unban' lifts that.`;
+  return "Refused at this address: it is on the deny list. 'policy unset deny <range>' lifts that.";
 }
 
 function isRation({ rule }: CounterStatus): boolean {

@@ -1,19 +1,9 @@
-import { mailKey } from '../../app/api/mail-quota.js';
 import { LOCKOUT_NAME, MAIL_QUOTA } from '../../app/api/routes.js';
-import { normalizeResource } from '../../identity/resource.js';
-import {
-  type CounterStatus,
-  createLockout,
-  type Inspection,
-  type Lockout,
-  livePolicy,
-  type Target,
-} from '../../index.js';
-import { chooseLimiter, isLockout } from '../common/catalog.js';
+import type { CounterStatus, Inspection, Lockout, Target } from '../../index.js';
 import type { Deployment } from '../common/deployment.js';
 import { badInput, refuseHash } from '../common/failures.js';
+import { limiterOf, lockoutOf, mailKeyOf } from '../common/limiters.js';
 import { type Answer, table, timeLeft } from '../common/terminal.js';
-import { limiterOf } from '../quotas/commands.js';
 import { explain } from './explanation.js';
 
 export async function status(deployment: Deployment, limiter: string | undefined, target: Target): Promise<Answer> {
@@ -67,27 +57,11 @@ function checkTarget({ resource, ip, key, client }: Target): void {
   }
 }
 
-export async function lockoutOf(
-  { catalog, store, secret }: Deployment,
-  limiter: string | undefined,
-  warnings: string[] = [],
-): Promise<Lockout> {
-  const { hasCaptcha: _, ...options } = chooseLimiter(catalog, limiter, 'lockout', isLockout);
-  return createLockout({
-    ...options,
-    store,
-    secret: await secret(),
-    policy: livePolicy(),
-    onEvent: (event) => event.type === 'policy-failed' && warnings.push(event.message),
-  });
-}
-
 /** Says so if the account can be sent no more unlock links for now. */
 async function explainMails(deployment: Deployment, lockout: Lockout, resource: string | undefined): Promise<string[]> {
   if (resource === undefined || lockout.name !== LOCKOUT_NAME || !deployment.catalog.has(MAIL_QUOTA.name)) return [];
-  const key = mailKey(normalizeResource(resource), await lockout.trust({ resource }), Date.now());
-  const mails = await limiterOf(deployment, { limiter: MAIL_QUOTA.name, key, ip: undefined }, () => {});
-  const { remaining, limit, resetSeconds } = await mails.peek(key);
+  const mails = await limiterOf(deployment, MAIL_QUOTA.name);
+  const { remaining, limit, resetSeconds } = await mails.peek(await mailKeyOf(deployment, resource));
   if (remaining > 0) return [];
   const remedy = "'unlock --revoke-devices' restores them at once";
   return [`Their ${limit} unlock mails are used up, for ${timeLeft(resetSeconds)} more; ${remedy}.`];

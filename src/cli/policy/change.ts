@@ -78,6 +78,8 @@ export function describeChanges(changes: readonly Difference[]): string[] {
 export interface Edit extends Partial<Contents> {
   /** The change replaces what it did not look at, so it is refused unless the policy is still at this version. */
   readonly basedOn?: number;
+  /** About the edit itself, where the saved policy cannot show the cause. */
+  readonly warnings?: readonly string[];
 }
 
 /** If another operator gets in first, `edit` is run again on their version, so neither change is lost. */
@@ -102,6 +104,7 @@ async function save(deployment: Deployment, current: Version, edit: Edit): Promi
   checkPolicySize(json);
   // A ban is never held up by a mistake elsewhere in the policy.
   const warnings = edit.document ? warningsAbout(valuesInForce(document, catalog), catalog) : [];
+  warnings.push(...(edit.warnings ?? []));
   if (json === (current.json ?? '{}')) {
     const { version } = current;
     return { json: { version, changes: [] }, lines: [`No change; the policy is at version ${version}.`] };

@@ -1,13 +1,23 @@
 import { parse, stringify } from 'yaml';
 import { LimiterError } from '../../base/errors.js';
 import { check, isRecord, must, wholeNumber } from '../../base/validate.js';
+import { parseRange } from '../../identity/address.js';
 import { checkPolicySize } from '../../store/policy-size.js';
 import type { Catalog } from '../common/catalog.js';
 import { readDataFile } from '../common/data-file.js';
 import type { Deployment } from '../common/deployment.js';
 import { badInput, CliError } from '../common/failures.js';
+import { overlap, stillInForce } from '../common/ranges.js';
 import { type Answer, table } from '../common/terminal.js';
-import { changePolicy, contentsOf, contentsOrNone, describeChanges, readableBans, settingsOf } from './change.js';
+import {
+  changePolicy,
+  contentsOf,
+  contentsOrNone,
+  describeChanges,
+  type Edit,
+  readableBans,
+  settingsOf,
+} from './change.js';
 import {
   ADDRESS_LISTS,
   canonical,
@@ -20,6 +30,7 @@ import {
   unknownName,
   valuesInForce,
   warningsAbout,
+  warningsOnSpelling,
   withoutPath,
   withValue,
 } from './document.js';
@@ -67,23 +78,19 @@ export function setPolicy(deployment: Deployment, path: string, words: string[],
       ? [...new Set([add ? listAt(document, path) : [], rangesIn(words)].flat())]
       : parseValue(words.join(' '));
     const basedOn = isList && !add ? current.version : undefined;
-    const edited = toDocument(withValue(document, parts, value));
+    const typed = withValue(document, parts, value);
+    const edited = toDocument(typed);
     // Only the limiter that is edited, since another may have been stored with more rules.
     const [name = ''] = parts;
     checkRuleCount({ [name]: edited[name] });
-    return { document: edited, basedOn };
+    return { document: edited, basedOn, warnings: warningsOnSpelling(typed) };
   });
 }
 
 export function unsetPolicy(deployment: Deployment, path: string, words: string[]): Promise<Answer> {
   return changePolicy(deployment, (current) => {
     const { document } = contentsOf(current);
-    if (words.length > 0) {
-      const listed = new Set(listAt(document, path));
-      const absent = [...new Set(rangesIn(words))].filter((range) => !listed.delete(range));
-      if (absent.length > 0) throw badInput(`${absent[0]} is not listed under ${path}; 'policy get' shows what is.`);
-      return { document: { ...document, [path]: [...listed] } };
-    }
+    if (words.length > 0) return withoutRanges(document, path, rangesIn(words));
     // Looked for in the document first, so that what is left of a removed limiter or rule can be unset.
     const isUnder = (setting: string): boolean => `${setting}.`.startsWith(`${path}.`);
     if (![...flatten(document).keys()].some(isUnder)) {
@@ -96,11 +103,27 @@ export function unsetPolicy(deployment: Deployment, path: string, words: string[
   });
 }
 
+/** A range is found however it is spelled. */
+function withoutRanges(document: PolicyDocument, path: string, ranges: readonly string[]): Edit {
+  const meaningOf = (range: string): string => parseRange(range) ?? range;
+  const listed = listAt(document, path);
+  const known = new Set(listed.map(meaningOf));
+  const absent = ranges.find((range) => !known.has(meaningOf(range)));
+  if (absent) throw badInput(`${absent} is not listed under ${path}; 'policy get' shows what is.`);
+
+  const unwanted = new Set(ranges.map(meaningOf));
+  const kept = listed.filter((range) => !unwanted.has(meaningOf(range)));
+  // Comparing every pair of two long lists would take minutes.
+  const overlapping = ranges.length === 1 ? kept.filter((range) => overlap(range, ranges[0])) : [];
+  const warnings = stillInForce(overlapping.map((range) => `${range} on the ${path} list`));
+  return { document: { ...document, [path]: kept }, warnings };
+}
+
 export function readPolicyFile(
   file: string,
   folder: string,
   catalog: Catalog,
-): { document: PolicyDocument; version?: number } {
+): { document: PolicyDocument; version?: number; warnings: string[] } {
   return readDataFile(file, folder, (data) => {
     const { version, ...rest } = toDocument(data);
     // `policy get --json` lists the bans, but only `ban` and `unban` change them.
@@ -111,14 +134,15 @@ export function readPolicyFile(
     valuesInForce(document, catalog);
     return {
       document,
+      warnings: warningsOnSpelling(data),
       version: version === undefined ? undefined : check(wholeNumber(0, 1e9), version, 'INVALID_POLICY', ['version']),
     };
   });
 }
 
 export function applyPolicy(deployment: Deployment, file: string, folder: string): Promise<Answer> {
-  const { document, version } = readPolicyFile(file, folder, deployment.catalog);
-  return changePolicy(deployment, (current) => ({ document, basedOn: version ?? current.version }));
+  const { document, version, warnings } = readPolicyFile(file, folder, deployment.catalog);
+  return changePolicy(deployment, (current) => ({ document, warnings, basedOn: version ?? current.version }));
 }
 
 export async function policyHistory(deployment: Deployment): Promise<Answer> {

@@ -4,7 +4,7 @@ import { isDuration, toMs } from '../../base/duration.js';
 import { LimiterError } from '../../base/errors.js';
 import { without } from '../../base/lists.js';
 import { isRecord } from '../../base/validate.js';
-import { overrideRules, ruleFields, withDefaults } from '../../lockout/rules.js';
+import { monthWarnings, overrideRules, ruleFields, withDefaults } from '../../lockout/rules.js';
 import { toPolicy } from '../../policy/document.js';
 import { capFields, overrideCap } from '../../rate/concurrency-limiter.js';
 import { monthWarning, overrideQuota, quotaFields } from '../../rate/quota.js';
@@ -64,6 +64,11 @@ export function warningsAbout(values: ReadonlyMap<string, unknown>, catalog: Cat
     .concat(
       [...catalog.keys()].flatMap((name) => monthWarning(values.get(`${name}.window`))?.replace(/^/, `${name}.`) ?? []),
     );
+}
+
+/** For a policy as it was typed, since storing it loses the letter case. */
+export function warningsOnSpelling(typed: unknown): string[] {
+  return Object.entries(isRecord(typed) ? typed : {}).flatMap(([limiter, rules]) => monthWarnings(rules, limiter));
 }
 
 /** The CLI cannot see whether the code gives its callers plans. */

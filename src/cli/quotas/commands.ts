@@ -1,28 +1,18 @@
+import { MAIL_QUOTA } from '../../app/api/routes.js';
 import { show } from '../../base/validate.js';
 import { parseAddress } from '../../identity/address.js';
-import {
-  type ConcurrencyLimiter,
-  createConcurrencyLimiter,
-  createRateLimiter,
-  type LimiterOptions,
-  livePolicy,
-  type QuotaReport,
-  type RateKey,
-  type RateLimiter,
-} from '../../index.js';
+import type { QuotaReport, RateKey } from '../../index.js';
 import { internalsOf } from '../../limiter/internals.js';
 import { MAX_SLOTS } from '../../rate/concurrency-limiter.js';
 import { LONGEST_OWN_PERIOD_MS } from '../../rate/plan.js';
 import { MAX_UNITS } from '../../rate/quota.js';
 import type { RateInternals } from '../../rate/share.js';
-import { chooseLimiter, isCap, isQuota } from '../common/catalog.js';
 import type { Deployment } from '../common/deployment.js';
 import { badInput, CliError, refuseHash } from '../common/failures.js';
+import { limiterOf, mailKeyOf, type QuotaLimiter } from '../common/limiters.js';
 import { type Answer, table, timeLeft } from '../common/terminal.js';
 
 const NOTHING_COUNTED = 'Nothing is counted under this key. It has to be spelled as the code gives it, case included.';
-
-type Limiter = RateLimiter | ConcurrencyLimiter;
 
 export interface QuotaTarget {
   readonly limiter: string | undefined;
@@ -32,10 +22,10 @@ export interface QuotaTarget {
 
 export async function showQuota(deployment: Deployment, target: QuotaTarget, limit?: number): Promise<Answer> {
   let outage = '';
-  const limiter = await limiterOf(deployment, target, (message) => {
+  const limiter = await limiterOf(deployment, target.limiter, (message) => {
     outage = message;
   });
-  const { degraded, ...status } = await peek(limiter, keyOf(target), limit);
+  const { degraded, ...status } = await peek(limiter, await keyOf(deployment, limiter, target), limit);
   if (degraded) throw new CliError(`The quota cannot be read: ${outage}`);
   const lines = table([
     ['Limiter', limiter.name],
@@ -52,9 +42,10 @@ export async function showQuota(deployment: Deployment, target: QuotaTarget, lim
 }
 
 export async function resetQuota(deployment: Deployment, target: QuotaTarget): Promise<Answer> {
-  const limiter = await limiterOf(deployment, target, () => {});
-  const { remaining, limit } = await peek(limiter, keyOf(target), hasSlots(limiter) ? MAX_SLOTS : MAX_UNITS);
-  await limiter.reset(keyOf(target));
+  const limiter = await limiterOf(deployment, target.limiter);
+  const key = await keyOf(deployment, limiter, target);
+  const { remaining, limit } = await peek(limiter, key, hasSlots(limiter) ? MAX_SLOTS : MAX_UNITS);
+  await limiter.reset(key);
   const cleared = limit - remaining;
   return {
     json: { limiter: limiter.name, cleared },
@@ -64,40 +55,23 @@ export async function resetQuota(deployment: Deployment, target: QuotaTarget): P
   };
 }
 
-function hasSlots(limiter: Limiter): boolean {
+function hasSlots(limiter: QuotaLimiter): boolean {
   return !('adjust' in limiter);
 }
 
 /** The key may have a period of its own, which ends after the calendar's. */
-async function peek(limiter: Limiter, key: RateKey, limit: number | undefined): Promise<QuotaReport> {
+async function peek(limiter: QuotaLimiter, key: RateKey, limit: number | undefined): Promise<QuotaReport> {
   const byCalendar = await limiter.peek(key, { limit });
   if (!internalsOf<RateInternals>(limiter).understands.includes('resetsAt')) return byCalendar;
   const byOwnPeriod = await limiter.peek(key, { limit, resetsAt: Date.now() + LONGEST_OWN_PERIOD_MS });
   return byOwnPeriod.remaining < byCalendar.remaining ? byOwnPeriod : byCalendar;
 }
 
-function keyOf({ key, ip }: QuotaTarget): RateKey {
+async function keyOf(deployment: Deployment, { name }: QuotaLimiter, { key, ip }: QuotaTarget): Promise<RateKey> {
   if ((key === undefined) === (ip === undefined)) throw badInput('Give a key, or --ip <address>.');
   refuseHash(key, 'the key itself, since a quota cannot be found by its hash');
   if (ip !== undefined && !parseAddress(ip))
     throw badInput(`--ip is ${show(ip)}; give an address such as 203.0.113.7.`);
-  return key ?? { ip };
-}
-
-export async function limiterOf(
-  { catalog, store, secret }: Deployment,
-  target: QuotaTarget,
-  onTrouble: (message: string) => void,
-): Promise<Limiter> {
-  const coded = chooseLimiter(catalog, target.limiter, 'rate limiter', isQuota);
-  const options: LimiterOptions = {
-    name: coded.name,
-    store,
-    secret: await secret(),
-    policy: livePolicy(),
-    onEvent: (event) => 'message' in event && onTrouble(event.message),
-  };
-  return isCap(coded)
-    ? createConcurrencyLimiter({ ...coded, ...options })
-    : createRateLimiter({ ...coded, ...options });
+  if (key === undefined) return { ip };
+  return name === MAIL_QUOTA.name ? mailKeyOf(deployment, key) : key;
 }

@@ -67,7 +67,7 @@ export class FieldFinder {
     }
     if (this.firstNames.length === 0) this.firstNames.push(...pathsIn(names, values).slice(0, MAX_NAMES_LISTED));
     const fields: Fields = {};
-    for (const [field, index, path] of this.#places) fields[field] = path.reduce(childOf, values[index]);
+    for (const [field, index, path] of this.#places) fields[field] = valueAt(values[index], path);
     return fields;
   }
 
@@ -79,24 +79,52 @@ export class FieldFinder {
     const plainNames = names.map(plain);
     return (Object.keys(USUAL_NAMES) as Field[]).flatMap((field): Place[] => {
       const given = this.columns[field];
-      const [first = '', ...rest] = given?.split('.') ?? [];
-      // A column's own name may have a dot in it.
-      const candidates: readonly string[] = given ? [plain(given)] : USUAL_NAMES[field];
-      const index = candidates.map((name) => plainNames.indexOf(name)).find((at) => at >= 0);
-      if (index !== undefined) return [[field, index, []]];
-      const parent = rest.length > 0 ? plainNames.indexOf(plain(first)) : -1;
-      return parent < 0 ? [] : [[field, parent, rest]];
+      if (given) {
+        // A name that is spelled as given wins over one that is only like it.
+        const place = placeOf(field, given, names, (name) => name) ?? placeOf(field, given, plainNames, plain);
+        return place ? [place] : [];
+      }
+      const index = USUAL_NAMES[field].map((name) => plainNames.indexOf(name)).find((at) => at >= 0);
+      return index === undefined ? [] : [[field, index, []]];
     });
   }
+}
+
+function placeOf(
+  field: Field,
+  given: string,
+  names: readonly string[],
+  spell: (name: string) => string,
+): Place | undefined {
+  // A column's own name may have a dot in it.
+  const whole = names.indexOf(spell(given));
+  if (whole >= 0) return [field, whole, []];
+  const [first = '', ...rest] = given.split('.');
+  const parent = names.indexOf(spell(first));
+  return parent >= 0 ? [field, parent, rest] : undefined;
 }
 
 function plain(name: string): string {
   return name.toLowerCase().replace(/[^\p{L}\p{N}]/gu, '');
 }
 
-function childOf(parent: unknown, name: string): unknown {
-  const entries = typeof parent === 'object' && parent !== null ? Object.entries(parent) : [];
-  return entries.find(([key]) => key === name || plain(key) === plain(name))?.[1];
+/** A value on the way may be JSON in a string, and a key may have dots in it. */
+function valueAt(value: unknown, path: readonly string[]): unknown {
+  const [name, ...rest] = path;
+  if (name === undefined) return value;
+  const parent = typeof value === 'string' ? parseJson(value) : value;
+  const children = new Map(typeof parent === 'object' && parent !== null ? Object.entries(parent) : []);
+  if (children.has(path.join('.'))) return children.get(path.join('.'));
+  const key = children.has(name) ? name : [...children.keys()].find((other) => plain(other) === plain(name));
+  return key === undefined ? undefined : valueAt(children.get(key), rest);
+}
+
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
 }
 
 /** With the names one level down, as dotted paths. */

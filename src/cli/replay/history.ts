@@ -5,8 +5,8 @@ import { parseAddress } from '../../identity/address.js';
 import { isHash } from '../../identity/keys.js';
 import { normalizeResource, unusualSpelling } from '../../identity/resource.js';
 import { badInput } from '../common/failures.js';
-import { FieldFinder, type Fields, parseColumns } from './fields.js';
-import { parseJson, readRecords } from './records.js';
+import { FieldFinder, type Fields, parseColumns, parseJson } from './fields.js';
+import { readRecords } from './records.js';
 import { looksLikeDayNumber, parseTime } from './times.js';
 
 const MAX_ROWS = 5_000_000;
@@ -121,7 +121,9 @@ export function readHistory(
     } catch (error) {
       return detailOf(error).replace(/;.*/, '');
     }
-    const time = /^\d\d?:/.test(textOf(fields.time)) ? `${fields.date} ${fields.time}` : textOf(fields.time);
+    const time = /^\d\d?:/.test(textOf(fields.time))
+      ? `${textOf(fields.date)} ${fields.time}`.trim()
+      : textOf(fields.time);
     if (looksLikeDayNumber(time)) {
       const problem = `the time ${show(time)} is a spreadsheet's day number or a bare date, and too small for an epoch`;
       throw badInput(`${file}:${line}: ${problem}; format the column as a date and a time, and export it again.`);

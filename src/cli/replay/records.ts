@@ -2,7 +2,7 @@
 import Papa from 'papaparse';
 import { isRecord } from '../../base/validate.js';
 import { badInput } from '../common/failures.js';
-import { type FieldFinder, type Fields, whereAreTheFields } from './fields.js';
+import { type FieldFinder, type Fields, parseJson, whereAreTheFields } from './fields.js';
 
 /** `fields` is absent for a row that cannot be parsed. In a JSON list, `line` is the entry's number. */
 export type OnRecord = (fields: Fields | undefined, line: number, progress: number) => void;
@@ -14,14 +14,6 @@ const JSON_START = /^\s*(\[\s*(\{|\]|$)|\{)/;
 
 /** Begins a list, or an object that goes on in the next line. */
 const JSON_DOCUMENT = /^\s*\[|[[{,][ \t]*[\r\n]+$/;
-
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
 
 export function readRecords(file: string, text: string, finder: FieldFinder, onRecord: OnRecord): void {
   const lines = text.slice(0, 1e6).split(/(?<=\n|\r(?!\n))/, MAX_TITLE_LINES);
@@ -72,9 +64,9 @@ function readTable(
         );
       }
       if (values.every((value) => value.trim() === '')) return;
-      header ??= values;
-      // The header may come again, where files were joined.
-      if (values.join() !== header.join()) onRecord(finder.inRow(header, values), first, start / text.length);
+      // The header may come again where files were joined, and in another order.
+      if (!header || values.every((value) => header?.includes(value))) header = values;
+      else onRecord(finder.inRow(header, values), first, start / text.length);
     },
   });
 }
@@ -86,7 +78,7 @@ function readJsonLines(text: string, linesBefore: number, finder: FieldFinder, o
     if (!json) continue;
     // A line of plain text has no fields, and is told apart from JSON that is broken.
     const value = json.startsWith('{') ? parseJson(json) : {};
-    for (const entry of listIn(value) ?? [value])
+    for (const entry of listIn(value, finder) ?? [value])
       onRecord(finder.inObject(entry), line, nextLine.lastIndex / text.length);
   }
 }
@@ -96,13 +88,16 @@ function readJson(file: string, text: string, finder: FieldFinder, onRecord: OnR
   const value = text.length <= MAX_JSON_LENGTH ? parseJson(text) : undefined;
   if (value === undefined)
     throw badInput(`${file} is not a JSON list of at most 50 MB; export it again, or use JSON lines.`);
-  const list = listIn(value) ?? [value];
+  const list = listIn(value, finder) ?? [value];
   for (const [index, entry] of list.entries()) onRecord(finder.inObject(entry), index + 1, index / list.length);
 }
 
-/** An export often wraps its list in an object, beside a link or two for paging. A record has more fields than that. */
-function listIn(value: unknown): unknown[] | undefined {
+/** An export often wraps its list in an object, beside a few facts for paging. A record may hold a list too. */
+function listIn(value: unknown, finder: FieldFinder): unknown[] | undefined {
   if (Array.isArray(value)) return value;
   const values = isRecord(value) ? Object.values(value) : [];
-  return values.length < 4 ? values.find(Array.isArray) : undefined;
+  const list = values.find(Array.isArray);
+  if (!list || finder.isHeader(Object.keys(Object(value)))) return undefined;
+  const hasOnlyFactsBeside = isRecord(list[0]) && !values.some(isRecord);
+  return values.length < 4 || hasOnlyFactsBeside ? list : undefined;
 }

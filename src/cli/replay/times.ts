@@ -6,6 +6,7 @@ export interface TwoReadings {
   readonly monthFirst: number;
 }
 
+const MAX_LENGTH = 100;
 const MONTHS = ['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', 'oct', 'nov', 'dec'];
 const CLOCK =
   /(?:^|[\sT:,])(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(?:([AP])\.?M\.?)?\s*(?:Z|UTC|GMT)?\s*(?:([+-]\d\d):?(\d\d)?)?$/i;
@@ -13,6 +14,10 @@ const PLAIN_ISO = /^\d{4}-\d\d-(?:[01]\d|2[0-8])T\d\d:\d\d:\d\d(?:\.\d+)?Z$/;
 /** ISO 8601 without its dashes and colons, and perhaps without its T. No epoch time of this century looks so. */
 const COMPACT =
   /^(20\d\d)([01]\d)([0-3]\d)[T_ -]?([0-2]\d)([0-5]\d)(?:([0-5]\d)(?:[.,]?(\d{3})\d*)?)?(Z|[+-]\d{2,4})?$/i;
+/** Chinese, Japanese and Korean put the half of the day before the clock. The first group is the morning. */
+const HALF_FIRST = /(?:(上午|午前|오전|\bAM)|下午|午後|오후|\bPM)\s*(\d\d?:[\d:]+)/i;
+/** Epoch times of this century have these many digits, in seconds, milliseconds, microseconds and nanoseconds. */
+const UNITS_IN_MS: Readonly<Record<number, number>> = { 10: 0.001, 13: 1, 16: 1000, 19: 1e6 };
 const YEAR_2100_MS = Date.UTC(2100, 0);
 
 /** Such as 45355.52 or 20240304. As an epoch time, either would be read as 1970. */
@@ -23,11 +28,14 @@ export function looksLikeDayNumber(text: string): boolean {
 /** Epoch milliseconds, or NaN. */
 export function parseTime(value: unknown): number | TwoReadings {
   const text = String(value ?? '').trim();
+  if (text.length > MAX_LENGTH) return Number.NaN;
   if (PLAIN_ISO.test(text)) return Date.parse(text);
   const [, year, month, day, hour, minute, second = '00', ms = '0', zone = ''] = COMPACT.exec(text) ?? [];
   if (year) return parseTime(`${year}-${month}-${day} ${hour}:${minute}:${second}.${ms}${zone}`);
-  if (/^\d+([.,]\d+)?$/.test(text)) return fromEpoch(Number(text.replace(',', '.')));
-  const clock = text.length < 100 ? CLOCK.exec(text) : null;
+  if (/^\d+([.,]\d+)?$/.test(text)) return fromEpoch(text);
+  const [whole, morning, time] = HALF_FIRST.exec(text) ?? [];
+  if (whole) return parseTime(text.replace(whole, ` ${time} ${morning ? 'AM' : 'PM'}`));
+  const clock = CLOCK.exec(text);
   if (!clock) return Number.NaN;
   const date = text.slice(0, clock.index).toLowerCase();
   const msIntoDay = msOfClock(clock);
@@ -40,10 +48,12 @@ export function parseTime(value: unknown): number | TwoReadings {
   return date.includes('.') ? dayFirst : { dayFirst, monthFirst };
 }
 
-/** Seconds, milliseconds, microseconds or nanoseconds, told apart by size. */
-function fromEpoch(number: number): number {
-  const perMs = [0.001, 1, 1000, 1e6].find((unit) => number / unit < 1e14);
-  const ms = Math.round(number / (perMs ?? Number.NaN));
+/** A longer number with other digits is something else, such as Windows' ticks or a date without its dashes. */
+function fromEpoch(text: string): number {
+  const digits = text.replace(/[.,].*/, '').length;
+  if (digits >= 10 && text.startsWith('0')) return Number.NaN;
+  const perMs = UNITS_IN_MS[Math.max(10, digits)] ?? Number.NaN;
+  const ms = Math.round(Number(text.replace(',', '.')) / perMs);
   return ms < YEAR_2100_MS ? ms : Number.NaN;
 }
 

@@ -7,8 +7,8 @@ import { isLongerThan, normalizeResource } from '../../identity/resource.js';
 import type { Lockout } from '../../index.js';
 import type { Deployment } from '../common/deployment.js';
 import { badInput, CliError, toCliError } from '../common/failures.js';
+import { lockoutOf } from '../common/limiters.js';
 import { type Answer, readPassword, type Terminal } from '../common/terminal.js';
-import { lockoutOf } from '../locks/status-and-unlock.js';
 
 export async function addUser(
   deployment: Deployment,
