@@ -20,7 +20,7 @@ import { longestWaitMs } from '../src/rate/slices.js';
 import type { LimiterTable } from './limiter-table.js';
 import { checkEnvironmentSize, nodeFunction } from './node-function.js';
 import { ProblemResponse } from './problem-response.js';
-import { objectionTo } from './resource-policy.js';
+import { objectionsTo } from './resource-policy.js';
 
 export interface RateLimitAuthorizerProps extends QuotaOptions {
   /** Its ACCESS_DENIED response becomes a 429, for every method and every kind of denial. */
@@ -92,7 +92,7 @@ export class RateLimitAuthorizer extends RequestAuthorizer {
     this.#longestWaitMs = longestWaitMs(toQuota(props));
     this.#answerDenialsWith429(corsOrigin);
     // At synth, because statements may still be added.
-    this.node.addValidation({ validate: () => [objectionTo(api) ?? []].flat() });
+    this.node.addValidation({ validate: () => objectionsTo(api) });
     const warning = monthWarning(props.window);
     if (warning) Annotations.of(this).addWarningV2('lambda-limiter:MONTH_IS_MINUTES', warning);
   }

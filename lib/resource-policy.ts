@@ -21,11 +21,11 @@ const CANNOT_BE_READ =
   "The API's resource policy cannot be read at synth, so RateLimitAuthorizer's Allow might let in callers whom it " +
   'keeps out. Define the API in this app, with a plain policy or none, or use rateLimitGuard in the handler instead.';
 
-/** Says why an authorizer is not safe on this API, if it is not. */
-export function objectionTo(api: RestApi): string | undefined {
+/** Why an authorizer is not safe on this API. Empty if it is safe. */
+export function objectionsTo(api: RestApi): string[] {
   const statements = statementsOf(api);
-  if (!statements) return CANNOT_BE_READ;
-  return reliesOnSilence(statements.filter(isAboutCalls)) ? WOULD_OPEN : undefined;
+  if (!statements) return [CANNOT_BE_READ];
+  return reliesOnSilence(statements.filter(isAboutCalls)) ? [WOULD_OPEN] : [];
 }
 
 /** Returns undefined if the policy is known only at deploy. */

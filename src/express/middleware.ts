@@ -2,8 +2,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Request, Response } from 'express';
 import { type Check, FREE_PASS, headersFor, type Incoming, type Pass, type Stop } from '../http/guard.js';
-import { type ClientRequest, takesOneCookie } from '../http/request.js';
-import { EXPOSE_HEADERS, exposing, type HttpResponse, isHttpResponse } from '../http/response.js';
+import { addCookie, addHeaders, type ReplyHeaders } from '../http/reply-headers.js';
+import { type HttpResponse, isHttpResponse } from '../http/response.js';
 import { sharedStateOf } from '../http/shared-state.js';
 import { statusIn } from '../http/sources/probe.js';
 import { whenStreamIsCut } from './cut-short.js';
@@ -67,13 +67,12 @@ function watchReply({ original: req, request }: Incoming<Request>, res: Response
   const abandon = (): void => void pass.abandon();
 
   // Now as well as later, for a reply that is streamed.
-  if (!res.headersSent) addHeaders(request, res, pass.headers());
+  if (!res.headersSent) addHeaders(request, headersOf(res), pass.headers());
   holdReply(res, moment, async () => {
     const cookie = await finish();
     return () => {
-      addHeaders(request, res, pass.headers());
-      // Where only one cookie can be sent, it must be the app's own.
-      if (cookie && !(takesOneCookie(request) && res.hasHeader('Set-Cookie'))) res.append('Set-Cookie', cookie);
+      addHeaders(request, headersOf(res), pass.headers());
+      if (cookie) addCookie(request, headersOf(res), cookie);
     };
   });
 
@@ -102,7 +101,7 @@ async function refuse({ request, shared }: Incoming<Request>, res: Response, sto
     for (const name of ['Retry-After', 'Cache-Control']) {
       if (res.hasHeader(name)) headers[name] = String(res.getHeader(name));
     }
-    return () => addHeaders(request, res, headers);
+    return () => addHeaders(request, headersOf(res), headers);
   });
   const own = await stop.ownReply?.();
   if (hasReplied || own === res) return;
@@ -122,9 +121,11 @@ async function sendResponse(res: Response, response: globalThis.Response): Promi
   res.end(Buffer.from(await response.arrayBuffer()));
 }
 
-function addHeaders(request: ClientRequest, res: Response, headers: Record<string, string>): void {
-  for (const [name, value] of Object.entries(headers)) res.setHeader(name, value);
-  const exposed = exposing(res.getHeader(EXPOSE_HEADERS)?.toString(), Object.keys(headers));
-  const isCrossOrigin = request.headers.has('origin') || res.hasHeader('Access-Control-Allow-Origin');
-  if (exposed && isCrossOrigin) res.setHeader(EXPOSE_HEADERS, exposed);
+function headersOf(res: Response): ReplyHeaders {
+  return {
+    get: (name) => res.getHeader(name)?.toString(),
+    has: (name) => res.hasHeader(name),
+    set: (name, value) => res.setHeader(name, value),
+    append: (name, value) => res.append(name, value),
+  };
 }

@@ -110,7 +110,7 @@ export class RateCheck<Input, Refused> {
 
   async #charge(incoming: Incoming<Input>, wanted: readonly MeteredTake[]): Promise<Pass | Stop<Refused>> {
     const { shared } = incoming;
-    // Elsewhere, this guard's own earlier charge is from a parallel call with the same Request object.
+    // Unless a request may come twice, a charge by this guard belongs to a parallel call with the same Request object.
     const earlier = shared.charged.filter(({ guard }) => incoming.mayComeTwice || guard !== this);
     const { takes, replaced } = stillOwed(wanted, earlier);
     const plainTakes = takes.map(withoutFinalCost);

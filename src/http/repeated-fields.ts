@@ -23,7 +23,10 @@ export async function repeatedFields({ query, headers }: ClientRequest, body: Bo
   return forms.flatMap(repeatedIn);
 }
 
-/** Other fields must match in full, or `scope=openid&scope=email` would turn away ann@email.com. */
+/**
+ * Whether the resource can have come from one of the fields. A partial match counts only in a field that is named
+ * like an account, or `scope=openid&scope=email` would turn away ann@email.com.
+ */
 export function holdsResource(fields: readonly RepeatedField[], resource: string): boolean {
   const whole = folded(resource);
   return fields.some(({ name, values }) =>

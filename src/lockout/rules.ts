@@ -87,13 +87,12 @@ const otherRule = fields({
 
 /** Returns a copy. `path` is where the rules sit, for the error. */
 export function checkRules(rules: unknown, path: readonly string[]): RuleSet {
-  const entries = Object.entries(check(someRules, rules, 'INVALID_POLICY', path)).map(([name, options]) => [
-    check(ruleName, name, 'INVALID_POLICY', [...path, name]),
-    check(isRecord(options) && options.by === 'resource' ? accountRule : otherRule, options, 'INVALID_POLICY', [
-      ...path,
-      name,
-    ]),
-  ]);
+  const given = check(someRules, rules, 'INVALID_POLICY', path);
+  const entries = Object.entries(given).map(([name, options]) => {
+    const rulePath = [...path, name];
+    const schema = isRecord(options) && options.by === 'resource' ? accountRule : otherRule;
+    return [check(ruleName, name, 'INVALID_POLICY', rulePath), check(schema, options, 'INVALID_POLICY', rulePath)];
+  });
   return Object.fromEntries(entries);
 }
 

@@ -1,6 +1,6 @@
 import type { Hashes } from '../base/events.js';
 import { type Address, UNKNOWN_CLIENT } from '../identity/address.js';
-import type { Subject } from '../identity/keys.js';
+import type { CounterName, Subject } from '../identity/keys.js';
 import type { Parts } from '../limiter/set-up.js';
 import type { Visit } from '../store/resilient/visit.js';
 import type { Owner } from './devices.js';
@@ -20,7 +20,8 @@ export class Visitor {
   readonly #atMs: number;
   readonly #ticket: string;
   readonly #hasAddress: boolean;
-  #revocation: Promise<number> | undefined;
+  #revocation: CounterName | undefined;
+  #revokedAtMs: Promise<number> | undefined;
 
   constructor(
     private readonly parts: VisitorParts,
@@ -45,13 +46,13 @@ export class Visitor {
 
   /** The last revocation of the account's devices that this instance has seen. */
   knownRevokedAtMs(): number {
-    return revokedAt(this.visit.known(revocationOf(this.parts.keys, this.account.hash)));
+    return revokedAt(this.visit.known(this.#revocationItem()));
   }
 
   /** When the account's devices were last revoked. It is read once for the attempt. */
   revokedAtMs(): Promise<number> {
-    this.#revocation ??= this.visit.read(revocationOf(this.parts.keys, this.account.hash)).then(revokedAt);
-    return this.#revocation;
+    this.#revokedAtMs ??= this.visit.read(this.#revocationItem()).then(revokedAt);
+    return this.#revokedAtMs;
   }
 
   /** Starts the read that `isFamiliar` will need, so that it runs beside the reservation and costs no time. */
@@ -70,6 +71,12 @@ export class Visitor {
     if (!this.#mayBeFamiliar(place)) return undefined;
     const revokedAtMs = await this.revokedAtMs().catch(() => 0);
     return signInRecord(this.#ticket, Math.max(revokedAtMs, generationOf(place.lastSeen)));
+  }
+
+  /** Its key takes two hashes, so it is made once, and only if needed. */
+  #revocationItem(): CounterName {
+    this.#revocation ??= revocationOf(this.parts.keys, this.account.hash);
+    return this.#revocation;
   }
 
   /** All clients with an unreadable address share one counter, so none of them is ever familiar. */

@@ -111,8 +111,10 @@ export function newestUnits(
   const endMs = currentSlice(quota, askedAtMs);
   // A refund that is delivered late must not take off what others have spent since.
   const spentByThen = slices.filter(({ name }) => name <= endMs || name === longSlice(quota, askedAtMs));
-  // Until the period's last moment, a slice that ends later can only be from before the caller's date moved.
-  const underOldDates = quota.period && nowMs < endMs - 1 ? without(slices, spentByThen) : [];
+  // The clock of a call with `resetsAt` stops one millisecond before that time.
+  const isStillInPeriod = quota.period !== undefined && nowMs < endMs - 1;
+  // Nobody has spent in the next period yet, so a slice that ends later is from before the caller's date moved.
+  const underOldDates = isStillInPeriod ? without(slices, spentByThen) : [];
 
   const found: Record<number, number> = {};
   let missing = wanted;

@@ -47,7 +47,7 @@ export function hasEveryReceiptSince({ receipts = {}, writes = 0 }: Item, earlie
   return Object.values(receipts).filter(([serial]) => serial > earlierWrites).length === laterWrites;
 }
 
-/** Whether the item has been deleted since it was `earlier`. Once `WRITES_SURVIVED` more writes have come, that is not known. */
+/** Whether the item was deleted after it was `earlier`. It says no after `WRITES_SURVIVED` more writes. */
 export function wasDeletedSince(item: Item, earlier: Item): boolean {
   const laterWrites = (item.writes ?? 0) - (earlier.writes ?? 0);
   const [newest] = Object.entries(earlier.receipts ?? {}).find(([, [serial]]) => serial === earlier.writes) ?? [];

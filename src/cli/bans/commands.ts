@@ -20,7 +20,7 @@ export async function ban(deployment: Deployment, given: BanTarget, length: stri
   const { target, secret } = await resolve(deployment, given);
   const stored = secret ? seal(target, secret) : target;
   return changePolicy(deployment, (current) => ({
-    bans: { ...without(contentsOf(current).bans, target, secret), [stored]: Date.now() + lengthMs },
+    bans: { ...withoutBanOn(target, contentsOf(current).bans, secret), [stored]: Date.now() + lengthMs },
   }));
 }
 
@@ -36,7 +36,7 @@ export async function unban(deployment: Deployment, given: BanTarget): Promise<A
   let notes: string[] = [];
   const answer = await changePolicy(deployment, (current) => {
     const { bans, document } = contentsOf(current);
-    const rest = without(bans, target, secret);
+    const rest = withoutBanOn(target, bans, secret);
     const blocks = blocksIn({ bans: rest, document }, key);
     remaining = blocks.filter(bearsOnTarget).map(({ name }) => name);
     notes = [...stillInForce(remaining), ...cannotBeCompared(blocks.filter(mayBearOnTarget))];
@@ -92,6 +92,6 @@ async function resolve(
   return { target: spellRange(bits), secret: await deployment.secret() };
 }
 
-function without(bans: StoredBans, target: string, secret: string): StoredBans {
+function withoutBanOn(target: string, bans: StoredBans, secret: string): StoredBans {
   return Object.fromEntries(Object.entries(bans).filter(([stored]) => unseal(stored, secret) !== target));
 }

@@ -1,6 +1,5 @@
 // The deployment's own limiters, built from its catalog so that the CLI reads what its functions wrote.
 import { mailKey } from '../../app/api/mail-quota.js';
-import { LOCKOUT_NAME } from '../../app/api/routes.js';
 import { normalizeResource } from '../../identity/resource.js';
 import {
   type ConcurrencyLimiter,
@@ -51,7 +50,6 @@ export async function limiterOf(
 }
 
 /** The key under which the stack counts this account's unlock mails just now. */
-export async function mailKeyOf(deployment: Deployment, resource: string): Promise<string> {
-  const lockout = await lockoutOf(deployment, LOCKOUT_NAME);
+export async function mailKeyOf(lockout: Lockout, resource: string): Promise<string> {
   return mailKey(normalizeResource(resource), await lockout.trust({ resource }), Date.now());
 }

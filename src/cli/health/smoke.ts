@@ -33,7 +33,7 @@ class CannotCheck extends Error {}
 
 export class SmokeTest {
   readonly #username = `smoke-${randomUUID()}@example.invalid`;
-  /** One for every guess, so that a run costs its address's own budget only one. Absent if repeats do not count. */
+  /** Every guess sends the same one, so a run adds one failure by address. If absent, each makes its own. */
   #password: string | undefined = randomUUID();
   /** How many guesses reached the password check. */
   #checked = 0;
@@ -108,6 +108,7 @@ export class SmokeTest {
     }
     const { status, body } = await this.#guess();
     if (status !== 401 || body.attemptsRemaining !== limit - 1) return;
+    // The attempts left are the same, so the rule did not count this repeat.
     this.#checked -= 1;
     this.#password = undefined;
   }

@@ -61,7 +61,7 @@ function checkTarget({ resource, ip, key, client }: Target): void {
 async function explainMails(deployment: Deployment, lockout: Lockout, resource: string | undefined): Promise<string[]> {
   if (resource === undefined || lockout.name !== LOCKOUT_NAME || !deployment.catalog.has(MAIL_QUOTA.name)) return [];
   const mails = await limiterOf(deployment, MAIL_QUOTA.name);
-  const { remaining, limit, resetSeconds } = await mails.peek(await mailKeyOf(deployment, resource));
+  const { remaining, limit, resetSeconds } = await mails.peek(await mailKeyOf(lockout, resource));
   if (remaining > 0) return [];
   const remedy = "'unlock --revoke-devices' restores them at once";
   return [`Their ${limit} unlock mails are used up, for ${timeLeft(resetSeconds)} more; ${remedy}.`];

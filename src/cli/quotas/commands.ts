@@ -1,4 +1,4 @@
-import { MAIL_QUOTA } from '../../app/api/routes.js';
+import { LOCKOUT_NAME, MAIL_QUOTA } from '../../app/api/routes.js';
 import { show } from '../../base/validate.js';
 import { parseAddress } from '../../identity/address.js';
 import type { QuotaReport, RateKey } from '../../index.js';
@@ -9,7 +9,7 @@ import { MAX_UNITS } from '../../rate/quota.js';
 import type { RateInternals } from '../../rate/share.js';
 import type { Deployment } from '../common/deployment.js';
 import { badInput, CliError, refuseHash } from '../common/failures.js';
-import { limiterOf, mailKeyOf, type QuotaLimiter } from '../common/limiters.js';
+import { limiterOf, lockoutOf, mailKeyOf, type QuotaLimiter } from '../common/limiters.js';
 import { type Answer, table, timeLeft } from '../common/terminal.js';
 
 const NOTHING_COUNTED = 'Nothing is counted under this key. It has to be spelled as the code gives it, case included.';
@@ -73,5 +73,5 @@ async function keyOf(deployment: Deployment, { name }: QuotaLimiter, { key, ip }
   if (ip !== undefined && !parseAddress(ip))
     throw badInput(`--ip is ${show(ip)}; give an address such as 203.0.113.7.`);
   if (key === undefined) return { ip };
-  return name === MAIL_QUOTA.name ? mailKeyOf(deployment, key) : key;
+  return name === MAIL_QUOTA.name ? mailKeyOf(await lockoutOf(deployment, LOCKOUT_NAME), key) : key;
 }

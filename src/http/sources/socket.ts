@@ -6,11 +6,12 @@ import { textAt } from './probe.js';
 
 const CONTEXT_HEADER = 'x-amzn-request-context';
 const PROXY_HEADERS = ['x-forwarded-for', 'forwarded', 'x-real-ip', CONTEXT_HEADER];
+const LOOPBACK = parseRanges(['127.0.0.0/8', '::1']);
 
 /** The adapter overwrites its header. Anywhere else a client can forge it, so this returns undefined there. */
 export function throughWebAdapter(peer: string | undefined, headers: HeaderLines): Connection | undefined {
   const json = headers.get(CONTEXT_HEADER)?.at(-1);
-  if (!json || !isOnLambda() || !inRanges(parseAddress(peer), parseRanges(['127.0.0.0/8', '::1']))) return undefined;
+  if (!json || !isOnLambda() || !inRanges(parseAddress(peer), LOOPBACK)) return undefined;
   try {
     const context: unknown = JSON.parse(json);
     // An HTTP API has its route where a REST API has an id.

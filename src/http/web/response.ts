@@ -1,8 +1,8 @@
 import { headersFor, type Pass } from '../guard.js';
 import type { Reply } from '../outcome.js';
 import type { Problem } from '../problem.js';
-import { type ClientRequest, takesOneCookie } from '../request.js';
-import { EXPOSE_HEADERS, exposing } from '../response.js';
+import { addCookie, addHeaders } from '../reply-headers.js';
+import type { ClientRequest } from '../request.js';
 import { cloneOf } from './spare-body.js';
 
 export function replyOf(response: Response): Reply {
@@ -20,8 +20,7 @@ export function decorated(request: ClientRequest, response: Response, pass: Pass
   const headers = pass.headers();
   if (!cookie && !('RateLimit' in headers)) return response;
   const copy = withHeaders(request, response, headers);
-  // Where only one cookie can be sent, it must be the app's own.
-  if (cookie && !(takesOneCookie(request) && copy.headers.has('Set-Cookie'))) copy.headers.append('Set-Cookie', cookie);
+  if (cookie) addCookie(request, copy.headers, cookie);
   return copy;
 }
 
@@ -34,10 +33,6 @@ export function completed(request: ClientRequest, reply: Response, problem: Prob
 /** A copy, because a response's headers may be immutable, or shared with other requests. */
 export function withHeaders(request: ClientRequest, response: Response, headers: Record<string, string>): Response {
   const copy = new Response(response.body, response);
-  for (const [name, value] of Object.entries(headers)) copy.headers.set(name, value);
-  // CORS middleware may add its own headers later. Without them, this one has no effect.
-  const exposed = exposing(copy.headers.get(EXPOSE_HEADERS), Object.keys(headers));
-  const isCrossOrigin = request.headers.has('origin') || copy.headers.has('Access-Control-Allow-Origin');
-  if (exposed && isCrossOrigin) copy.headers.set(EXPOSE_HEADERS, exposed);
+  addHeaders(request, copy.headers, headers);
   return copy;
 }
