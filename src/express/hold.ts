@@ -8,12 +8,15 @@ type Sending = (typeof SENDING)[number];
 /** `'start'` is the first call that would send anything, and `'end'` is `res.end`. */
 export type Moment = 'start' | 'end';
 
-/** The holds that are under way on each reply, one for each guard. */
-const holds = new WeakMap<ServerResponse, Set<Promise<void>>>();
+// Kept on the reply, since the copy of this package that wrapped Express's layers may be another one.
+const HOLDS: unique symbol = Symbol.for('lambda-limiter.holds');
+
+/** A reply with the holds that are under way on it, one for each guard. */
+type Held = ServerResponse & { [HOLDS]?: Set<Promise<void>> };
 
 /** Runs `run` at once, or as soon as no guard holds the reply. */
-export function afterHolds(res: ServerResponse, run: () => void): void {
-  const [hold] = holds.get(res) ?? [];
+export function afterHolds(res: Held, run: () => void): void {
+  const [hold] = res[HOLDS] ?? [];
   if (hold) hold.then(() => afterHolds(res, run));
   else run();
 }
@@ -59,13 +62,13 @@ export function holdReply(res: ServerResponse, moment: Moment, beforeSending: ()
   }
 }
 
-function keepTrack(res: ServerResponse, holding: Promise<void>): void {
-  const underWay = holds.get(res) ?? new Set();
+function keepTrack(res: Held, holding: Promise<void>): void {
+  const underWay = res[HOLDS] ?? new Set();
   const hold = holding
     // A bad argument throws only when the call is made at last. Express gets the error as if from the handler.
     .catch((error: unknown) => (res.req as Request).next?.(error))
     .finally(() => underWay.delete(hold));
-  holds.set(res, underWay.add(hold));
+  res[HOLDS] = underWay.add(hold);
 }
 
 /** Asks Node, since `res.headersSent` is also true while a reply is held. */

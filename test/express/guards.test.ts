@@ -6,6 +6,7 @@ import { pipeline } from 'node:stream/promises';
 import { setImmediate as nextTurn, setTimeout as pause } from 'node:timers/promises';
 import express5 from 'express';
 import express4 from 'express4';
+import * as built from 'lambda-limiter/express';
 import { describe, expect, test, vi } from 'vitest';
 import { byStatus, lockoutGuard, rateLimitGuard } from '../../src/express/index.js';
 import { memoryStore } from '../../src/index.js';
@@ -196,13 +197,17 @@ describe.each([
     });
   });
 
-  test('a reply that an error follows still leaves', async () => {
+  // An app may hold two copies of the package, and only the first that runs wraps Express's layers.
+  test.each([
+    ['one copy', { lockoutGuard, rateLimitGuard }],
+    ['another copy', built],
+  ])('a reply that an error follows still leaves, under %s of the package', async (_, copy) => {
     const memory = memoryStore();
     const slow = { ...memory, write: (...args) => pause(20).then(() => memory.write(...args)), timeoutMs: 100_000 };
     const world = createWorld(() => slow);
     const guards = [
-      rateLimitGuard(world.inFlight()),
-      lockoutGuard(world.lockout(), { resource: () => 'alice', outcome: byStatus({ success: [200] }) }),
+      copy.rateLimitGuard(world.inFlight()),
+      copy.lockoutGuard(world.lockout(), { resource: () => 'alice', outcome: byStatus({ success: [200] }) }),
     ];
     const handler = (_, res) => {
       res.json('in');
