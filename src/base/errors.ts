@@ -35,8 +35,13 @@ export class LimiterError extends Error {
   }
 }
 
+/** By name, since a limiter and its guard may come from two copies of this package. */
+function isLimiterError(error: unknown): error is LimiterError {
+  return error instanceof Error && error.name === 'LimiterError';
+}
+
 export function hasCode(error: unknown, ...codes: ErrorCode[]): error is LimiterError {
-  return error instanceof LimiterError && codes.includes(error.code);
+  return isLimiterError(error) && codes.includes(error.code);
 }
 
 export function messageOf(error: unknown): string {
@@ -51,5 +56,5 @@ export function causedBy(cause: unknown, code: ErrorCode, detail: string): Limit
 }
 
 export function detailOf(error: unknown): string {
-  return error instanceof LimiterError ? error.detail : messageOf(error);
+  return isLimiterError(error) ? error.detail : messageOf(error);
 }

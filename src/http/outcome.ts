@@ -18,7 +18,7 @@ export interface StatusOutcomes {
 }
 
 /** Marks the functions that `byStatus` makes. */
-export const NEEDS_STATUS: unique symbol = Symbol();
+export const NEEDS_STATUS: unique symbol = Symbol.for('lambda-limiter.needs-status');
 
 const statuses = must<number[]>(
   (value) => Array.isArray(value) && value.every((status) => Number.isInteger(status) && status >= 100 && status < 600),
