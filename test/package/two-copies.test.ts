@@ -1,9 +1,10 @@
-// An app may hold two copies of the package, one in a layer and one in its bundle say. Here the source is one, and
-// the built package the other.
+// An app may hold two copies of the package, such as one in a layer and one in its bundle. Here the guards come
+// from the built package, and everything else from the source.
+import middy from '@middy/core';
 import * as built from 'lambda-limiter/middy';
 import { expect, test } from 'vitest';
 import { byStatus } from '../../src/middy/index.js';
-import { restEvent } from '../support/events.js';
+import { authorizerEvent, lambdaContext, restEvent } from '../support/events.js';
 import { FRONT_ENDS } from '../support/front-ends.js';
 import { createWorld } from '../support/world.js';
 
@@ -16,4 +17,11 @@ test("a guard answers a bad username with a 400 also for the other copy's lockou
 
 test("a guard answers a cost that can never fit with a 400 also for the other copy's limiter", async () => {
   expect(await statusUnder(built.rateLimitGuard(createWorld().limiter(), { cost: () => 101 }))).toBe(400);
+});
+
+test("a guard warns of the other copy's byStatus on an authorizer", async () => {
+  const world = createWorld();
+  const guard = built.lockoutGuard(world.lockout(), { resource: () => 'k', outcome: byStatus({ success: [200] }) });
+  await middy(async () => ({ policyDocument: {} })).use(guard)(authorizerEvent(), lambdaContext());
+  expect(world.eventsOf('misconfigured')).toMatchObject([{ code: 'NO_STATUS' }]);
 });
