@@ -135,7 +135,7 @@ function withdraw(item: Item, { receipt, from, expiresAtSeconds }: Withdraw): It
   const before = item.counts?.[from.slice];
   const units = unitsOf(item, receipt) ?? 0;
   // A refund has taken these units already.
-  if (before !== undefined && before < units) return undefined;
+  if (before !== undefined && unitsOf(item, receipt) !== undefined && before < units) return undefined;
   return withReceipt({ ...expiring, counts: { ...item.counts, [from.slice]: (before ?? 0) - units } }, receipt, 0);
 }
 
