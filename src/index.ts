@@ -11,7 +11,7 @@ export type { LimiterEvent } from './base/events.js';
 export type { Reason, Refusal } from './base/refusal.js';
 export { normalizeResource } from './identity/resource.js';
 export type { LimiterOptions } from './limiter/options.js';
-export type { Attempt } from './lockout/admission.js';
+export type { Attempt, Outcome } from './lockout/attempt.js';
 export type { Challenge } from './lockout/challenge.js';
 export type { CounterStatus } from './lockout/counter-status.js';
 export {
@@ -23,7 +23,7 @@ export {
 export type { Inspection, Target, Unlocked } from './lockout/operate.js';
 export { recommendedRules } from './lockout/recommended.js';
 export type { RuleOptions } from './lockout/rules.js';
-export type { Outcome, Settlement } from './lockout/settlement.js';
+export type { Settlement } from './lockout/settle.js';
 export { type LivePolicy, livePolicy } from './policy/live.js';
 export type { RateKey } from './rate/callers.js';
 export {
@@ -31,8 +31,8 @@ export {
   type ConcurrencyLimiterOptions,
   createConcurrencyLimiter,
 } from './rate/concurrency-limiter.js';
+export type { TakeOptions } from './rate/pending-take.js';
 export { createRateLimiter, type RateLimiter, type RateLimiterOptions } from './rate/rate-limiter.js';
-export type { TakeOptions } from './rate/share.js';
 export type { QuotaReport, RateDecision, SlotDecision } from './rate/status.js';
 export { type JointDecision, type Take, takeAll } from './rate/take-all.js';
 export { applyChange } from './store/changes.js';

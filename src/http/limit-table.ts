@@ -4,7 +4,7 @@ import type { WarningCode } from '../base/events.js';
 import { callback, check, fields, isRecord, must, show } from '../base/validate.js';
 import { parseAddress, parseRange, rangesAround } from '../identity/address.js';
 import { internalsOf } from '../limiter/internals.js';
-import { limiterSchema, type RateInternals, type TakeOptions } from '../rate/share.js';
+import { limiterSchema, type RateInternals, type TakeOptions } from '../rate/pending-take.js';
 import type { Take } from '../rate/take-all.js';
 import { CALLER_KEYS, type CallerKey, toRoleArn } from './caller.js';
 import type { Reply } from './outcome.js';

@@ -1,9 +1,9 @@
 // The lockout guard after the handler, for any front end.
 import type { Report } from '../base/events.js';
 import { warn } from '../base/reporter.js';
-import type { Attempt } from '../lockout/admission.js';
+import type { Attempt, Ending, Outcome } from '../lockout/attempt.js';
 import { withDevice } from '../lockout/devices.js';
-import type { Outcome, Settlement } from '../lockout/settlement.js';
+import type { Settlement } from '../lockout/settle.js';
 import { deviceCookie, devicesIn } from './device-cookie.js';
 import type { GuardSteps, Incoming, Pass } from './guard.js';
 import { NEEDS_STATUS, type Reply } from './outcome.js';
@@ -15,9 +15,6 @@ export interface SettlingOptions<Input> {
   /** Awaited when a failure begins a lock, so that you can tell the owner. Its failure never changes the reply. */
   readonly onLocked?: (lock: { readonly rule: string; readonly retryAfterSeconds: number }, event: Input) => unknown;
 }
-
-/** A handler may crash on the right password too. The lockout counts an unknown outcome, and notes no guess for it. */
-const UNPROVEN_FAILURE = 'crash' as Outcome;
 
 export class LockoutPass<Input> implements Pass {
   #settled: Promise<Settlement> | undefined;
@@ -32,7 +29,7 @@ export class LockoutPass<Input> implements Pass {
   ) {}
 
   /** Only the first call counts. */
-  settle(outcome: Outcome): Promise<Settlement> {
+  settle(outcome: Ending): Promise<Settlement> {
     this.#settled ??= this.#settle(outcome);
     return this.#settled;
   }
@@ -51,14 +48,14 @@ export class LockoutPass<Input> implements Pass {
   }
 
   async abandon(): Promise<void> {
-    await this.settle(UNPROVEN_FAILURE);
+    await this.settle('crashed');
   }
 
   headers(): Record<string, string> {
     return {};
   }
 
-  async #settle(outcome: Outcome): Promise<Settlement> {
+  async #settle(outcome: Ending): Promise<Settlement> {
     const { onLocked } = this.options;
     const settlement = await this.attempt.settle(outcome);
     const { rule, retryAfterSeconds = 0 } = settlement;
@@ -69,7 +66,7 @@ export class LockoutPass<Input> implements Pass {
     return settlement;
   }
 
-  async #outcomeOf(reply: Reply): Promise<Outcome> {
+  async #outcomeOf(reply: Reply): Promise<Ending> {
     const { incoming, options, report } = this;
     const { statusCode, error } = reply;
     // If a guard further in stopped the request, the handler never saw the secret.
@@ -85,6 +82,6 @@ export class LockoutPass<Input> implements Pass {
       warn(report, 'BAD_CALLBACK_RESULT', `${problem}; return 'success', 'failure' or 'ignored'.`);
     }
     const hasCrashed = (statusCode ?? (error === undefined ? 0 : 500)) >= 500;
-    return outcome === 'failure' && hasCrashed ? UNPROVEN_FAILURE : outcome;
+    return outcome === 'failure' && hasCrashed ? 'crashed' : outcome;
   }
 }

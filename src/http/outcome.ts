@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { LimiterError } from '../base/errors.js';
 import { check, fields, must } from '../base/validate.js';
-import type { Outcome } from '../lockout/settlement.js';
+import type { Outcome } from '../lockout/attempt.js';
 
 /** How the handler ended: with a response, or with an error. */
 export interface Reply {

@@ -6,7 +6,7 @@ import { without } from '../base/lists.js';
 import { createReporter, logEvent, warn } from '../base/reporter.js';
 import { check, fields, flag } from '../base/validate.js';
 import { internalsOf } from '../limiter/internals.js';
-import type { PlanOptions } from '../rate/share.js';
+import type { PlanOptions } from '../rate/pending-take.js';
 import { checkAll, type JointDecision, type Take, takeAll } from '../rate/take-all.js';
 import { isBadRead, UNREADABLE } from './callback-bugs.js';
 import { type CallerKey, toCaller } from './caller.js';

@@ -1,7 +1,7 @@
 import { messageOf } from '../base/errors.js';
 import type { Report } from '../base/events.js';
 import { type Refusal, refusal } from '../base/refusal.js';
-import type { Visit } from '../store/resilient/visit.js';
+import type { StoreCalls } from '../counters/calls/store-calls.js';
 
 export interface Challenge {
   /** Checks the client's answer. Omit it when there is none. Called at most once, and only if the answer matters. */
@@ -24,15 +24,18 @@ export class ChallengeCheck {
   }
 
   /** Returns the refusal if a challenge is due and not solved. `tripped` is given if a rule asks for one. */
-  async refusalFor(tripped: Refusal | undefined, visit: Visit): Promise<Refusal | undefined> {
+  async refusalFor(tripped: Refusal | undefined, calls: StoreCalls): Promise<Refusal | undefined> {
     const asked = tripped ?? (this.isAlwaysAsked ? refusal('challenge', 'always') : undefined);
     if (!asked) return undefined;
     try {
-      this.#isSolved ??= (await visit.aside(async () => this.challenge?.verify?.())) === true;
+      this.#isSolved ??= (await this.challenge?.verify?.()) === true;
       return this.#isSolved ? undefined : asked;
     } catch (error) {
       this.report({ type: 'captcha-failed', message: messageOf(error) });
       return refusal('unavailable', asked.rule);
+    } finally {
+      // The provider's time is not the store's.
+      calls.restartDeadline();
     }
   }
 }

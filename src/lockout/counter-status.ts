@@ -1,9 +1,9 @@
 import { toWaitSeconds } from '../base/duration.js';
+import { clientIn } from '../counters/tickets/ticket.js';
 import { ruleOfSortKey } from '../identity/keys.js';
 import type { Item } from '../store/contract.js';
 import { deviceRule, rationRule } from './derived-rules.js';
 import { type Mode, type Rule, type Scope, toRule } from './rules.js';
-import { clientIn } from './tickets.js';
 import { judge, tally } from './verdict.js';
 
 export interface CounterStatus {

@@ -1,5 +1,5 @@
 // A device token is `v2.<expiry>.<account tag>.<id>.<generation>.<signature>`. Version 1 had no tag or generation.
-import { randomUUID, timingSafeEqual } from 'node:crypto';
+import { randomBytes, timingSafeEqual } from 'node:crypto';
 import { DAY_MS } from '../base/duration.js';
 import type { Keys } from '../identity/keys.js';
 
@@ -26,7 +26,12 @@ export interface Device {
 /** The name is signed but not carried, so a token does not say whose it is. Returns undefined without the secret. */
 export function issueDevice(keys: Keys, owner: Owner, generation: number, nowMs: number): string | undefined {
   const tag = keys.sign('device', ['tag', owner.resource, owner.spelling ?? ''])?.slice(0, 6);
-  const fields = [(nowMs + DEVICE_LIFETIME_MS).toString(36), tag, randomUUID().slice(-12), generation.toString(36)];
+  const fields = [
+    (nowMs + DEVICE_LIFETIME_MS).toString(36),
+    tag,
+    randomBytes(6).toString('hex'),
+    generation.toString(36),
+  ];
   return (
     tag &&
     ['v2', ...fields, keys.sign('device', [owner.resource, owner.spelling ?? '', ...fields.map(String)])].join('.')

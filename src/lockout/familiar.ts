@@ -2,9 +2,9 @@
 // as `<time in base 36>.<generation in base 36>[~<spelling>]`, so reserving there also tells whether it is familiar.
 import { DAY_MS } from '../base/duration.js';
 import { without } from '../base/lists.js';
-import { ticketsIn } from '../store/changes.js';
+import { spellingOf, timeOf } from '../counters/tickets/ticket.js';
 import type { Item } from '../store/contract.js';
-import { spellingOf, timeOf } from './tickets.js';
+import { ticketsIn } from '../store/tickets.js';
 
 export const FAMILIAR_FOR_MS = 30 * DAY_MS;
 

@@ -1,31 +1,29 @@
 // One item for each account holds the fingerprints of its last three wrong guesses.
+import { randomId } from '../base/random.js';
+import { StoredItem } from '../counters/stored-item.js';
 import type { CounterName, Keys, Subject } from '../identity/keys.js';
-import { secondAfter } from '../store/contract.js';
-import { newReceipt } from '../store/receipts.js';
-import type { Visit } from '../store/resilient/visit.js';
+import { secondAfter } from '../store/item.js';
+import type { AttemptRecord } from './attempt-record.js';
 
 /** 18 bits: a new guess is taken for a repeat once in 87,000, and a fingerprint fits countless passwords. */
 const FINGERPRINT_LENGTH = 3;
-
-export interface WrongGuess {
-  readonly account: Subject;
-  /** An unusual spelling of the name, which may be another account. */
-  readonly spelling: string | undefined;
-  readonly guess: string;
-}
 
 export function guessesOf(keys: Keys, account: Subject): CounterName {
   return keys.counter(account, 'guesses', '\n');
 }
 
 /** Notes a guess that has proved wrong, and says whether it was among the last three already. */
-export async function isRepeat(keys: Keys, visit: Visit, wrong: WrongGuess, keepUntilMs: number): Promise<boolean> {
-  const { account, spelling = '', guess } = wrong;
-  const fingerprint = keys.sign('guess', [account.name, spelling, guess])?.slice(0, FINGERPRINT_LENGTH);
+export async function noteWrongGuess(attempt: AttemptRecord, guess: string, keepForMs: number): Promise<boolean> {
+  const { context, calls, account, request } = attempt;
+  // An unusual spelling of the name may be another account, so it has other fingerprints.
+  const fingerprint = context.keys
+    .sign('guess', [account.name, request.spelling ?? '', guess])
+    ?.slice(0, FINGERPRINT_LENGTH);
   if (!fingerprint) return false;
   // The random part tells this attempt's own note from an earlier one, if the write is sent twice.
-  const note = fingerprint + newReceipt();
-  const change = { kind: 'noteGuess', fingerprint, note, expiresAtSeconds: secondAfter(keepUntilMs) } as const;
-  const { item } = await visit.write(guessesOf(keys, account), change);
+  const note = fingerprint + randomId(7);
+  const expiresAtSeconds = secondAfter(context.now() + keepForMs);
+  const guesses = new StoredItem(calls, guessesOf(context.keys, account));
+  const { item } = await guesses.write({ kind: 'noteGuess', fingerprint, note, expiresAtSeconds });
   return item.guesses?.some((other) => other !== note && other.startsWith(fingerprint)) ?? false;
 }

@@ -3,17 +3,19 @@ import { type Duration, isDuration, toMs } from '../base/duration.js';
 import { LimiterError } from '../base/errors.js';
 import type { Refusal } from '../base/refusal.js';
 import { warn, warnOfUnknownOptions } from '../base/reporter.js';
-import { pauseUpTo } from '../base/timeout.js';
 import { check, fields, flag, must, show } from '../base/validate.js';
+import { StoredItem } from '../counters/stored-item.js';
 import { parseAddress } from '../identity/address.js';
 import { normalizeResource, unusualSpelling } from '../identity/resource.js';
+import { createContext } from '../limiter/context.js';
 import { withInternals } from '../limiter/internals.js';
 import { type LimiterOptions, limiterFields } from '../limiter/options.js';
-import { setUp } from '../limiter/set-up.js';
-import { Admission, type Attempt } from './admission.js';
+import { type Attempt, beginAttempt } from './attempt.js';
+import type { LockoutContext } from './attempt-record.js';
 import { type Challenge, ChallengeCheck } from './challenge.js';
 import type { Owner } from './devices.js';
 import { type Operator, operator } from './operate.js';
+import { revocationOf } from './revocation.js';
 import { checkRules, DEFAULT_RULES, monthWarnings, overrideRules, type RuleSet, toRules } from './rules.js';
 import { deviceTokenFor, isWorking } from './trust.js';
 
@@ -54,10 +56,6 @@ export interface Lockout extends Operator {
   isTrusted(claim: { readonly resource: string; readonly device: string | undefined }): Promise<boolean>;
 }
 
-/** Between the tries of `waitIfBusy`. */
-const FIRST_PAUSE_MS = 60;
-const LONGEST_PAUSE_MS = 300;
-
 const optionsSchema = fields({
   ...limiterFields,
   rules: v.optional(v.unknown()),
@@ -79,11 +77,13 @@ const optionsSchema = fields({
  */
 export function createLockout(options: LockoutOptions): Lockout {
   const checked = check(optionsSchema, options, 'INVALID_OPTIONS');
-  const { name, store, trustDevices = false, trustAddresses, caseSensitive, waitIfBusy } = checked;
+  const { name, trustDevices = false, trustAddresses, caseSensitive, waitIfBusy } = checked;
   const coded = checkRules(checked.rules ?? DEFAULT_RULES, ['rules']);
-  const parts = setUp(checked, (overrides) => toRules(overrideRules(name, coded, overrides), trustAddresses));
-  const { now, report, openVisit } = parts;
-  const admissionParts = { ...parts, trustsDevices: trustDevices };
+  const context: LockoutContext = {
+    ...createContext(checked, (overrides) => toRules(overrideRules(name, coded, overrides), trustAddresses)),
+    trustsDevices: trustDevices,
+  };
+  const { now, report, keys } = context;
   const maxWaitMs = waitIfBusy ? toMs(waitIfBusy) : 0;
 
   if (trustAddresses && !Object.values(coded).some(({ by }) => by === 'resource+ip')) {
@@ -102,33 +102,23 @@ export function createLockout(options: LockoutOptions): Lockout {
   }
 
   function warnOfMissingGuess(): void {
-    if (!parts.inForce().limits.some(({ distinct }) => distinct)) return;
+    if (!context.inForce().limits.some(({ distinct }) => distinct)) return;
     const problem = 'a rule is distinct, but the attempt has no guess, so a repeated wrong password counts every time';
     warn(report, 'NO_GUESS', `${problem}; give guess to begin or to the guard.`);
   }
 
   async function begin(request: AttemptRequest): Promise<Attempt | Refusal> {
     warnOfUnknownOptions(report, 'begin', request, ['resource', 'ip', 'device', 'guess', 'challenge']);
-    const applicant = {
+    const parsed = {
       ...ownerOf(request.resource),
       address: parseAddress(request.ip),
-      device: request.device,
+      deviceTokens: request.device,
       guess: typeof request.guess === 'string' ? request.guess : undefined,
       challenge: new ChallengeCheck(request.challenge, report),
     };
-    const endsAtTick = performance.now() + maxWaitMs;
-    for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
-      const startedAtMs = now();
-      const admission = new Admission(admissionParts, await openVisit(), applicant, startedAtMs);
-      if (request.guess === undefined) warnOfMissingGuess();
-      const decision = await admission.decide();
-      const leftMs = endsAtTick - performance.now();
-      if (decision.allowed || decision.reason !== 'busy' || leftMs < 1) {
-        admission.report(decision);
-        return decision;
-      }
-      await pauseUpTo(Math.min(pauseMs, leftMs));
-    }
+    const decision = await beginAttempt(context, parsed, maxWaitMs);
+    if (request.guess === undefined) warnOfMissingGuess();
+    return decision;
   }
 
   async function trust({ resource }: { readonly resource: string }): Promise<string> {
@@ -136,17 +126,18 @@ export function createLockout(options: LockoutOptions): Lockout {
       throw new LimiterError('INVALID_OPTIONS', 'trustDevices is off, so a token would count as none; turn it on.');
     }
     const owner = ownerOf(resource);
-    const visit = await openVisit();
-    const deviceToken = await deviceTokenFor(parts, visit.followUp(), owner, now());
+    const calls = await context.startCalls();
+    const revocation = new StoredItem(calls, revocationOf(keys, keys.subject('resource', owner.resource).hash));
+    const deviceToken = await deviceTokenFor(context, revocation, owner, now());
     if (deviceToken) return deviceToken;
     // The devices were revoked during the call, and this proof is meant to come after that.
-    if (parts.keys.secret) return trust({ resource });
+    if (keys.secret) return trust({ resource });
     throw new LimiterError('SECRET_UNAVAILABLE', 'no token can be signed without the secret; try again shortly.');
   }
 
   const isTrusted: Lockout['isTrusted'] = async ({ resource, device }) =>
-    trustDevices && isWorking(parts, store, ownerOf(resource), device);
+    trustDevices && isWorking(context, ownerOf(resource), device);
 
-  const lockout = { name, begin, trust, isTrusted, ...operator(parts, store, caseSensitive) };
+  const lockout = { name, begin, trust, isTrusted, ...operator(context, caseSensitive) };
   return withInternals(lockout, { kind: 'lockout', report });
 }

@@ -6,18 +6,18 @@ import type { Refusal } from '../base/refusal.js';
 import { warnOfUnknownOptions } from '../base/reporter.js';
 import { patiently } from '../base/timeout.js';
 import { show } from '../base/validate.js';
+import { clientIn, SLOTS_RULE } from '../counters/tickets/ticket.js';
 import { parseAddress, UNKNOWN_CLIENT } from '../identity/address.js';
 import { checkHash, isHash, ruleOfSortKey, type Subject } from '../identity/keys.js';
 import { normalizeResource } from '../identity/resource.js';
-import type { Parts } from '../limiter/set-up.js';
-import type { Item, ItemKey, Store } from '../store/contract.js';
+import type { Context } from '../limiter/context.js';
+import type { Item, ItemKey } from '../store/contract.js';
 import { listAll } from '../store/list-all.js';
 import { type CounterStatus, statusOf } from './counter-status.js';
 import { isFamiliar } from './familiar.js';
 import { guessesOf } from './guesses.js';
 import { revocationOf, revokedAt, revoking } from './revocation.js';
 import { DEVICE_RULE, type Rule, toRule } from './rules.js';
-import { clientIn, SLOTS_RULE } from './tickets.js';
 import { remembering, writtenLockEndMs } from './verdict.js';
 
 /** An account, an address, or both. `key` and `client` give them by the hashes that events carry. */
@@ -79,8 +79,8 @@ interface Search {
 /** Gives an emptied pair counter its lifetime. */
 const FAMILIAR_PAIR: Rule = { ...toRule('pair', { by: 'resource+ip' }), remembersSignIns: true };
 
-export function operator(parts: Parts<readonly Rule[]>, store: Store, caseSensitive: boolean | undefined): Operator {
-  const { keys, inForce, now, report, forget, loadPatiently, clientAt } = parts;
+export function operator(context: Context<readonly Rule[]>, caseSensitive: boolean | undefined): Operator {
+  const { keys, inForce, now, report, forget, loadPatiently, clientAt, store } = context;
 
   async function identify({ resource, ip, key, client }: Target): Promise<(Subject | undefined)[]> {
     const address = parseAddress(ip);

@@ -1,7 +1,8 @@
 // One item for each account records when its devices were last revoked.
 import { DAY_MS } from '../base/duration.js';
 import type { CounterName, Keys } from '../identity/keys.js';
-import { type Item, type Revoke, secondAfter } from '../store/contract.js';
+import { type Item, secondAfter } from '../store/item.js';
+import type { Revoke } from '../store/records.js';
 import { DEVICE_LIFETIME_MS } from './devices.js';
 
 /** It has to outlive the device tokens that it voids, on any clock. */
@@ -19,7 +20,6 @@ export function revokedAt({ revokedAtMs = 0, counts = {} }: Item): number {
 
 /** The new time is always later than the last, even on a clock that lags. */
 export function revoking(item: Item, nowMs: number): Revoke {
-  const previousMs = revokedAt(item);
-  const atMs = Math.max(nowMs, previousMs + 1);
-  return { kind: 'revoke', atMs, previousMs, expiresAtSeconds: secondAfter(atMs + LIFETIME_MS) };
+  const atMs = Math.max(nowMs, revokedAt(item) + 1);
+  return { kind: 'revoke', atMs, expiresAtSeconds: secondAfter(atMs + LIFETIME_MS) };
 }

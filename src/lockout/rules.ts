@@ -129,6 +129,11 @@ export function toRules(rules: RuleSet, trustsAddresses: boolean = false): Rule[
   }));
 }
 
+/** Whether the rule counts more than one pair. Trusted devices and familiar addresses skip such rules. */
+export function isWide({ by }: Rule): boolean {
+  return by !== 'resource+ip' && by !== 'device';
+}
+
 function isEnforcedPair({ by, mode }: Rule): boolean {
   return by === 'resource+ip' && mode === 'enforce';
 }

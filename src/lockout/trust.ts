@@ -1,8 +1,8 @@
 import { patiently } from '../base/timeout.js';
+import type { StoredItem } from '../counters/stored-item.js';
 import type { CounterName } from '../identity/keys.js';
-import type { Parts } from '../limiter/set-up.js';
-import type { Item, Store } from '../store/contract.js';
-import type { Visit } from '../store/resilient/visit.js';
+import type { Context } from '../limiter/context.js';
+import type { Item } from '../store/contract.js';
 import { deviceRule } from './derived-rules.js';
 import { findDevice, issueDevice, type Owner } from './devices.js';
 import { revocationOf, revokedAt } from './revocation.js';
@@ -14,33 +14,27 @@ import { judge } from './verdict.js';
  * then, because the proof may have used a password that has been changed.
  */
 export async function deviceTokenFor(
-  { keys, now }: Pick<Parts<unknown>, 'keys' | 'now'>,
-  visit: Visit,
+  { keys, now }: Context,
+  revocation: StoredItem,
   owner: Owner,
   sinceMs: number,
 ): Promise<string | undefined> {
-  const revocation = revocationOf(keys, keys.subject('resource', owner.resource).hash);
   // If the last revocation is not known, the token is made to outrank any from before the proof.
-  const assumed = { revokedAtMs: Math.max(sinceMs - 1, revokedAt(visit.known(revocation))) };
-  const revokedAtMs = revokedAt(await visit.read(revocation, assumed));
+  const assumed = { revokedAtMs: Math.max(sinceMs - 1, revokedAt(revocation.known())) };
+  const revokedAtMs = revokedAt(await revocation.read(assumed));
   if (revokedAtMs > sinceMs && revokedAtMs <= now()) return undefined;
   return issueDevice(keys, owner, revokedAtMs, now());
 }
 
 /** Whether one of the tokens would count as a trusted device now. It asks the store, since memory could be wrong. */
-export async function isWorking(
-  parts: Parts<readonly Rule[]>,
-  store: Store,
-  owner: Owner,
-  tokens: unknown,
-): Promise<boolean> {
-  const { keys, inForce, now } = parts;
+export async function isWorking(context: Context<readonly Rule[]>, owner: Owner, tokens: unknown): Promise<boolean> {
+  const { keys, inForce, now, store } = context;
   async function read(counter: CounterName): Promise<Item> {
     const key = counter.key();
     return key ? patiently((signal) => store.read(key, signal)) : {};
   }
 
-  await parts.loadPatiently();
+  await context.loadPatiently();
   const device = findDevice(keys, owner, tokens, now());
   if (!device) return false;
   const rule = deviceRule(inForce().limits);

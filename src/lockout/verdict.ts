@@ -1,20 +1,21 @@
 // What a counter's item means under a rule, as pure functions of the item and the time.
 import { DAY_MS, isWithin } from '../base/duration.js';
 import { without } from '../base/lists.js';
-import { hasRoom, strikesEndOf, ticketsIn } from '../store/changes.js';
+import { timeOf } from '../counters/tickets/ticket.js';
+import { type Item, secondAfter } from '../store/item.js';
+import { newReceipt, type Planned } from '../store/receipts.js';
 import {
-  type Item,
+  hasRoom,
   type Lifetime,
   type Lock,
   type Remember,
   type Reserve,
   type Restart,
-  secondAfter,
-} from '../store/contract.js';
-import { newReceipt } from '../store/receipts.js';
+  strikesEndOf,
+  ticketsIn,
+} from '../store/tickets.js';
 import { FAMILIAR_FOR_MS, failuresSinceSignIn } from './familiar.js';
 import type { Rule } from './rules.js';
-import { timeOf } from './tickets.js';
 
 /** API Gateway gives up after 29 s, so an older attempt is not in flight any more. */
 const LONGEST_ATTEMPT_MS = 30_000;
@@ -91,7 +92,7 @@ export function tally(item: Item, rule: Rule, nowMs: number): Tally {
   const { strikes = 0 } = item;
   if (judge(item, rule, nowMs).state !== 'open') return { tickets: ticketsIn(item), strikes };
   const servedAtMs = lockEndMs(item, rule, nowMs);
-  // A lock that a slow clock wrote can end before some of its own failures, and does not pay for those.
+  // With clock skew, keep the failures that are dated after the lock's end.
   const tickets = ticketsInWindow(item, rule, nowMs).filter((ticket) => timeOf(ticket) >= (servedAtMs ?? 0));
   const remembersStrikes = isProgressive(rule) && strikesEndOf(item) > secondAfter(nowMs);
   if (!remembersStrikes) return { tickets, strikes: 0 };
@@ -109,16 +110,21 @@ function lifetime(rule: Rule, nowMs: number, lockedUntilMs?: number): Lifetime {
   return isProgressive(rule) ? { expiresAtSeconds, strikesEndSeconds: endSeconds } : { expiresAtSeconds };
 }
 
-export type Entry = Pick<Reserve, 'ticket' | 'client' | 'receipt' | 'dropReceipts'>;
-
 /** The write that adds a ticket to an open item. `reserve` is preferred, because it cannot lose a race. */
-export function reservation(item: Item, rule: Rule, entry: Entry, nowMs: number): Reserve | Restart {
+export function reserving(
+  item: Item,
+  rule: Rule,
+  ticket: string,
+  client: string | undefined,
+): Planned<Reserve | Restart> {
+  const nowMs = timeOf(ticket);
   const room = { capacity: rule.maxFailures, nowSeconds: secondAfter(nowMs) };
-  if (hasRoom(item, room)) return { kind: 'reserve', ...entry, ...room, ...lifetime(rule, nowMs) };
+  if (hasRoom(item, room)) return { kind: 'reserve', ticket, client, ...room, ...lifetime(rule, nowMs) };
   const { tickets, strikes } = tally(item, rule, nowMs);
   return {
     kind: 'restart',
-    ...entry,
+    ticket,
+    client,
     ...lifetime(rule, nowMs),
     expected: { tokens: item.tokens, lockedUntilMs: item.lockedUntilMs, strikes: item.strikes },
     kept: tickets,
@@ -127,13 +133,13 @@ export function reservation(item: Item, rule: Rule, entry: Entry, nowMs: number)
   };
 }
 
-/** It applies only if the tickets are still these. Otherwise a later attempt is the one to decide on a lock. */
-export function lock(item: Item, rule: Rule, nowMs: number): Lock {
+/** The write that locks a full item. If the tickets have changed meanwhile, a later attempt decides on the lock. */
+export function locking(item: Item, rule: Rule, nowMs: number): Lock {
   const lockedUntilMs = capped(nowMs + lockLengthMs(item, rule), rule);
   return { kind: 'lock', tickets: ticketsIn(item), lockedUntilMs, ...lifetime(rule, nowMs, lockedUntilMs) };
 }
 
-/** The write that records a success under a rule in which the attempt holds no place. */
+/** The write that records a success in a counter where the attempt has no ticket. */
 export function remembering(rule: Rule, signIn: string, client: string | undefined, nowMs: number): Remember {
   const { expiresAtSeconds } = lifetime(rule, nowMs, nowMs + Math.max(...rule.lockForMs));
   return { kind: 'remember', signIn, client, receipt: newReceipt(), dropReceipts: [], expiresAtSeconds };

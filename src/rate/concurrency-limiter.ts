@@ -2,16 +2,17 @@ import * as v from 'valibot';
 import { type Duration, duration, toMs } from '../base/duration.js';
 import { warnOfUnknownOptions } from '../base/reporter.js';
 import { check, fields, oneOf, type Schema, wholeNumber } from '../base/validate.js';
+import { StoredItem } from '../counters/stored-item.js';
+import { SLOTS_RULE } from '../counters/tickets/ticket.js';
+import type { CounterName } from '../identity/keys.js';
+import { createContext, isEnforced } from '../limiter/context.js';
 import { withInternals } from '../limiter/internals.js';
 import { type LimiterOptions, limiterFields } from '../limiter/options.js';
-import { setUp } from '../limiter/set-up.js';
-import { SLOTS_RULE } from '../lockout/tickets.js';
 import type { Overrides } from '../policy/document.js';
-import type { Counter } from '../store/resilient/visit.js';
-import { isExempt, type ParsedKey, parseKey, type RateKey, removeCounter, standingOf, subjectOf } from './callers.js';
+import { callerOf, isExempt, type ParsedKey, parseKey, type RateKey, removeCounter, subjectOf } from './callers.js';
+import { type RateInternals, type TakeOptions, takeAlone } from './pending-take.js';
 import { checkLimit } from './plan.js';
-import { decideAlone, type RateInternals, type TakeOptions } from './share.js';
-import { type Cap, Slot, slotStatus } from './slot.js';
+import { type Cap, SlotTake, slotStatus } from './slot-take.js';
 import type { QuotaReport, SlotDecision } from './status.js';
 
 /** Every slot of a key is in one item. */
@@ -60,11 +61,11 @@ export function overrideCap(limiter: string, coded: CapOptions, overrides: Overr
 export function createConcurrencyLimiter(options: ConcurrencyLimiterOptions): ConcurrencyLimiter {
   const checked = check(fields({ ...limiterFields, ...capFields }), options, 'INVALID_OPTIONS');
   const { name } = checked;
-  const parts = setUp(checked, (overrides): Cap => {
+  const context = createContext(checked, (overrides): Cap => {
     const { limit, maxHold, mode } = overrideCap(name, checked, overrides);
     return { limit, maxHoldMs: toMs(maxHold), mode };
   });
-  const { now, report, keys, inForce, openVisit } = parts;
+  const { now, report, keys, inForce, startCalls } = context;
   const understands = ['limit', 'ip'] as const;
 
   function capFor(plan: number | undefined): Cap {
@@ -72,38 +73,37 @@ export function createConcurrencyLimiter(options: ConcurrencyLimiterOptions): Co
     return { ...limits, limit: plan ?? limits.limit };
   }
 
-  // No `capacity`, so on a throttled table a key with any slot in use hears "busy".
-  function counterFor(key: ParsedKey): Counter {
-    return keys.counter(subjectOf(parts, key), SLOTS_RULE, '');
+  function counterFor(key: ParsedKey): CounterName {
+    return keys.counter(subjectOf(context, key), SLOTS_RULE, '');
   }
 
-  async function prepare(key: RateKey, options: TakeOptions = {}): Promise<Slot> {
+  async function prepare(key: RateKey, options: TakeOptions = {}): Promise<SlotTake> {
     warnOfUnknownOptions(report, 'take', options, understands);
     const parsed = parseKey(key);
     checkLimit(options.limit, MAX_SLOTS);
-    const visit = await openVisit();
-    const request = { limiter: name, counter: counterFor(parsed), cap: capFor(options.limit), visit, nowMs: now() };
-    return new Slot({ ...request, ...standingOf(parts, parsed, options.ip) }, report);
+    const calls = await startCalls();
+    const caller = callerOf(context, parsed, options.ip);
+    return new SlotTake(context, { calls, counter: counterFor(parsed), cap: capFor(options.limit), ...caller });
   }
 
   async function peek(key: RateKey, options: TakeOptions = {}): Promise<QuotaReport> {
     warnOfUnknownOptions(report, 'peek', options, ['limit']);
     const parsed = parseKey(key);
     checkLimit(options.limit, MAX_SLOTS);
-    const visit = (await openVisit()).withoutRefusals();
-    const item = await visit.read(counterFor(parsed));
+    const calls = await startCalls();
+    const item = await new StoredItem(calls, counterFor(parsed)).peek();
     const cap = capFor(options.limit);
-    const enforced = cap.mode === 'enforce' && !visit.isWaived && !isExempt(parts, parsed);
-    return { ...slotStatus(item, cap, now(), enforced), degraded: visit.degraded };
+    const enforced = isEnforced(calls, cap.mode, !isExempt(context, parsed));
+    return { ...slotStatus(item, cap, now(), enforced), degraded: calls.degraded };
   }
 
   async function reset(key: RateKey): Promise<void> {
     const parsed = parseKey(key);
-    await parts.loadPatiently();
-    await removeCounter(parts, checked.store, counterFor(parsed));
+    await context.loadPatiently();
+    await removeCounter(context, counterFor(parsed));
   }
 
   const internals: RateInternals = { kind: 'rate', report, understands, prepare };
-  const take: ConcurrencyLimiter['take'] = async (key, options) => decideAlone(await prepare(key, options));
+  const take: ConcurrencyLimiter['take'] = async (key, options) => takeAlone(await prepare(key, options));
   return withInternals({ name, take, peek, reset }, internals);
 }

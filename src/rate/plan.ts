@@ -2,8 +2,8 @@
 import { DAY_MS } from '../base/duration.js';
 import { LimiterError } from '../base/errors.js';
 import { check, must, show } from '../base/validate.js';
-import type { Quota } from './quota.js';
-import type { PlanOptions } from './share.js';
+import type { PlanOptions } from './pending-take.js';
+import type { RateLimits } from './quota.js';
 
 /** A year, with room to spare. */
 export const LONGEST_OWN_PERIOD_MS: number = 400 * DAY_MS;
@@ -37,7 +37,7 @@ function faultIn(endMs: unknown, nowMs: number): string | undefined {
   return undefined;
 }
 
-export function underPlan(quota: Quota, limit: PlanOptions['limit'], endsAtMs: number | undefined): Quota {
+export function underPlan(quota: RateLimits, limit: PlanOptions['limit'], endsAtMs: number | undefined): RateLimits {
   // The live policy may have made the window a sliding one.
   return { ...quota, limit: limit ?? quota.limit, endsAtMs: quota.period && endsAtMs };
 }

@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { DAY_MS, DURATION_REMEDY, type Duration, isDuration, toMs } from '../base/duration.js';
 import { check, fields, must, oneOf, type Schema, show, wholeNumber } from '../base/validate.js';
+import type { Quota } from '../counters/units/slices.js';
 import type { Overrides } from '../policy/document.js';
 
 export interface QuotaOptions {
@@ -14,13 +15,7 @@ export interface QuotaOptions {
   readonly mode?: 'enforce' | 'shadow';
 }
 
-export interface Quota {
-  readonly limit: number;
-  /** For a calendar period, the longest that one can be. */
-  readonly windowMs: number;
-  readonly period: Period | undefined;
-  /** The end of this caller's own period, in place of the calendar's. */
-  readonly endsAtMs?: number;
+export interface RateLimits extends Quota {
   readonly lease: number;
   readonly mode: 'enforce' | 'shadow';
 }
@@ -55,7 +50,7 @@ export function overrideQuota(limiter: string, coded: QuotaOptions, overrides: O
   return { limit, window, lease, mode };
 }
 
-export function toQuota({ limit, window, lease = 1, mode = 'enforce' }: QuotaOptions): Quota {
+export function toQuota({ limit, window, lease = 1, mode = 'enforce' }: QuotaOptions): RateLimits {
   const period = isPeriod(window) ? window : undefined;
   return { limit, lease, mode, period, windowMs: period ? LONGEST_PERIOD_MS[period] : toMs(window) };
 }

@@ -2,26 +2,27 @@ import { LruMap } from 'toad-cache';
 import { LimiterError } from '../base/errors.js';
 import { warn, warnOfUnknownOptions } from '../base/reporter.js';
 import { check, fields, must, wholeNumber } from '../base/validate.js';
+import type { Quota } from '../counters/units/slices.js';
+import { createSharedWrites, UnitCounter } from '../counters/units/unit-counter.js';
 import type { CounterName } from '../identity/keys.js';
+import { createContext, isEnforced } from '../limiter/context.js';
 import { withInternals } from '../limiter/internals.js';
 import { type LimiterOptions, limiterFields } from '../limiter/options.js';
-import { setUp } from '../limiter/set-up.js';
-import { isExempt, type ParsedKey, parseKey, type RateKey, removeCounter, standingOf, subjectOf } from './callers.js';
-import { Charge } from './charge.js';
-import { QuotaCounter } from './counting.js';
+import { callerOf, isExempt, type ParsedKey, parseKey, type RateKey, removeCounter, subjectOf } from './callers.js';
 import { Lease } from './lease.js';
+import { type PlanOptions, type RateInternals, type TakeOptions, takeAlone } from './pending-take.js';
 import { checkLimit, checkResetsAt, underPlan } from './plan.js';
 import {
   isPeriod,
   MAX_UNITS,
   monthWarning,
   overrideQuota,
-  type Quota,
   type QuotaOptions,
   quotaFields,
+  type RateLimits,
   toQuota,
 } from './quota.js';
-import { decideAlone, type PlanOptions, type RateInternals, type TakeOptions } from './share.js';
+import { RateTake } from './rate-take.js';
 import { type QuotaReport, type RateDecision, statusOf } from './status.js';
 
 const MAX_LEASES = 10_000;
@@ -56,64 +57,66 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
   if (lease > limit) {
     throw new LimiterError('INVALID_OPTIONS', `lease is ${lease}; give at most the limit, which is ${limit}.`);
   }
-  const parts = setUp(checked, (overrides) => toQuota(overrideQuota(name, checked, overrides)));
-  const { now, report, keys, inForce, openVisit } = parts;
+  const context = createContext(checked, (overrides) => toQuota(overrideQuota(name, checked, overrides)));
+  const { now, report, keys, inForce } = context;
   const isCalendar = isPeriod(checked.window);
+  const sharedWrites = createSharedWrites();
   const leases = new LruMap<Lease>(MAX_LEASES);
   const warning = monthWarning(checked.window);
   if (warning) warn(report, 'MONTH_IS_MINUTES', warning);
 
   function nameOf(key: ParsedKey, { period, windowMs }: Quota): CounterName {
     // Each window has an item of its own, because slices that suit one would be dropped too early under another.
-    return keys.counter(subjectOf(parts, key), 'rate', period ?? `${windowMs}`);
+    return keys.counter(subjectOf(context, key), 'rate', period ?? `${windowMs}`);
   }
 
-  /** `mayRefuse` is false for a call that has no way to refuse. */
-  async function open(key: ParsedKey, plan: PlanOptions, mayRefuse: boolean): Promise<QuotaCounter> {
+  async function open(key: ParsedKey, plan: PlanOptions): Promise<{ counter: UnitCounter; limits: RateLimits }> {
     checkLimit(plan.limit, MAX_UNITS);
     const endsAtMs = checkResetsAt(plan.resetsAt, isCalendar, now());
-    const visit = await openVisit();
-    const quota = underPlan(inForce().limits, plan.limit, endsAtMs);
-    // A call that began within the caller's period belongs to it, even if that ends meanwhile.
-    const clock = (): number => Math.min(now(), (quota.endsAtMs ?? Number.POSITIVE_INFINITY) - 1);
-    return new QuotaCounter({ ...nameOf(key, quota), quota }, mayRefuse ? visit : visit.withoutRefusals(), clock);
+    const calls = await context.startCalls();
+    const limits = underPlan(inForce().limits, plan.limit, endsAtMs);
+    return { counter: new UnitCounter(calls, nameOf(key, limits), limits, sharedWrites), limits };
   }
 
-  async function prepare(key: RateKey, options: TakeOptions = {}): Promise<Charge> {
+  function leaseFor({ id }: CounterName, size: number, isSpending: boolean): Lease | undefined {
+    if (size === 1) return undefined;
+    const lease = leases.get(id) ?? new Lease();
+    lease.size = size;
+    // A request that spends nothing must not push a paid lease out of memory.
+    if (isSpending) leases.set(id, lease);
+    return lease;
+  }
+
+  async function prepare(key: RateKey, options: TakeOptions = {}): Promise<RateTake> {
     warnOfUnknownOptions(report, 'take', options, ['cost', 'limit', 'resetsAt', 'ip']);
     const { cost = 1 } = options;
     const parsed = parseKey(key);
     check(costSchema, cost, 'INVALID_COST', ['cost']);
-    const counter = await open(parsed, options, options.limit !== Number.POSITIVE_INFINITY);
-    const { id, quota } = counter.counter;
-    checkFit(cost, quota);
-    const standing = standingOf(parts, parsed, options.ip);
-    const lease = quota.lease > 1 ? (leases.get(id) ?? new Lease()) : undefined;
-    // A request that spends nothing must not push a paid lease out of memory.
-    if (lease && standing.isCounted && cost > 0) leases.set(id, lease);
-    const reopen = async (): Promise<QuotaCounter> =>
-      new QuotaCounter(counter.counter, (await openVisit()).followUp(), now);
-    return new Charge({ limiter: name, counter, reopen, lease, cost, ...standing }, report);
+    const { counter, limits } = await open(parsed, options);
+    checkFit(cost, limits);
+    const caller = callerOf(context, parsed, options.ip);
+    const lease = leaseFor(counter.name, limits.lease, caller.isCounted && cost > 0);
+    return new RateTake(context, { counter, mode: limits.mode, lease, cost, ...caller });
   }
 
   async function adjust(key: RateKey, units: number, options: PlanOptions = {}): Promise<QuotaReport> {
     warnOfUnknownOptions(report, 'peek or adjust', options, ['limit', 'resetsAt']);
     const parsed = parseKey(key);
     check(unitsSchema, units, 'INVALID_COST', ['units']);
-    const counter = await open(parsed, options, false);
-    const { visit, quota } = counter;
-    const lease = leases.get(counter.counter.id);
-    if (units !== 0) await lease?.handBack(counter);
-    const item = await counter.adjust(units);
-    const enforced = quota.mode === 'enforce' && !visit.isWaived && !isExempt(parts, parsed);
-    return { ...statusOf(item, quota, counter.now(), enforced, lease?.unitsAt(now())), degraded: visit.degraded };
+    const { counter, limits } = await open(parsed, options);
+    const lease = leases.get(counter.name.id);
+    if (lease && units !== 0) await lease.handBack(counter);
+    const item = await (units === 0 ? counter.peek() : counter.adjust(units));
+    const enforced = isEnforced(counter.calls, limits.mode, !isExempt(context, parsed));
+    const status = statusOf(item, limits, counter.now(), { enforced, notYetUsed: lease?.unitsAt(now()) });
+    return { ...status, degraded: counter.calls.degraded };
   }
 
   async function reset(key: RateKey): Promise<void> {
     const parsed = parseKey(key);
-    await parts.loadPatiently();
+    await context.loadPatiently();
     const counter = nameOf(parsed, inForce().limits);
-    await removeCounter(parts, checked.store, counter);
+    await removeCounter(context, counter);
     leases.delete(counter.id);
   }
 
@@ -124,13 +127,13 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
     quota: () => inForce().limits,
     prepare,
   };
-  const take: RateLimiter['take'] = async (key, options) => decideAlone(await prepare(key, options));
+  const take: RateLimiter['take'] = async (key, options) => takeAlone(await prepare(key, options));
   const limiter: RateLimiter = { name, take, peek: (key, options) => adjust(key, 0, options), adjust, reset };
   return withInternals(limiter, internals);
 }
 
 /** A suspended caller is refused like any other, and shadow mode refuses nobody. */
-function checkFit(cost: number, { limit, mode }: Quota): void {
+function checkFit(cost: number, { limit, mode }: RateLimits): void {
   const most = Math.min(limit, MAX_UNITS);
   if (cost <= most || limit === 0 || mode !== 'enforce') return;
   const problem = `cost is ${cost}, which can never fit the limit of ${most}`;

@@ -1,8 +1,7 @@
 import { toWaitSeconds } from '../base/duration.js';
 import type { Refusal } from '../base/refusal.js';
+import { inView, type Quota, roomBeside, waitMs, windowLengthMs } from '../counters/units/slices.js';
 import type { Item } from '../store/contract.js';
-import type { Quota } from './quota.js';
-import { inView, roomBeside, waitMs, windowLengthMs } from './slices.js';
 
 export interface QuotaStatus {
   readonly limit: number;
@@ -35,23 +34,24 @@ export interface QuotaReport extends QuotaStatus {
   readonly degraded: boolean;
 }
 
-/** The item counts `leased` units as spent, though this instance can use them. `wanted` is a cost that did not fit. */
-export function statusOf(
-  item: Item,
-  quota: Quota,
-  nowMs: number,
-  enforced: boolean,
-  leased: number = 0,
-  wanted?: number,
-): QuotaStatus {
+interface StatusOptions {
+  readonly enforced: boolean;
+  /** Units that the item counts, but that are in this instance's lease or went to later requests. */
+  readonly notYetUsed?: number;
+  /** A cost that did not fit. */
+  readonly refusedCost?: number;
+}
+
+export function statusOf(item: Item, quota: Quota, nowMs: number, options: StatusOptions): QuotaStatus {
+  const { enforced, notYetUsed = 0, refusedCost } = options;
   const slices = inView(item, quota, nowMs);
   const room = roomBeside(slices, quota);
-  const missing = wanted === undefined ? Math.max(1, 1 - room) : wanted - room;
+  const missing = refusedCost === undefined ? Math.max(1, 1 - room) : refusedCost - room;
   const untilMs = waitMs(slices, quota, nowMs, missing);
   return {
     limit: quota.limit,
     windowSeconds: toWaitSeconds(windowLengthMs(quota, nowMs)),
-    remaining: Math.max(0, Math.min(quota.limit, room + leased)),
+    remaining: Math.max(0, Math.min(quota.limit, room + notYetUsed)),
     resetSeconds: toWaitSeconds(untilMs),
     resetAtMs: nowMs + untilMs,
     enforced,

@@ -3,8 +3,8 @@ import { check } from '../base/validate.js';
 import { internalsOf } from '../limiter/internals.js';
 import type { RateKey } from './callers.js';
 import type { ConcurrencyLimiter } from './concurrency-limiter.js';
+import { limiterSchema, type PendingTake, type RateInternals, type TakeOptions } from './pending-take.js';
 import type { RateLimiter } from './rate-limiter.js';
-import { limiterSchema, type RateInternals, type Share, type TakeOptions } from './share.js';
 import type { QuotaStatus, RateDecision, Releasable, Settleable, SlotDecision } from './status.js';
 
 export interface Take extends TakeOptions {
@@ -50,21 +50,25 @@ export type JointDecision<Takes extends readonly Take[] = readonly Take[]> = {
  * ]);
  */
 export async function takeAll<const Takes extends readonly Take[]>(takes: Takes): Promise<JointDecision<Takes>> {
-  const members = await Promise.all(takes.map(prepare));
+  const pending = await Promise.all(takes.map(prepare));
+  const decisions = new Map<PendingTake, RateDecision | SlotDecision>();
   let refused: Refusal | undefined;
-  for (const member of members.toSorted((a, b) => a.share.order() - b.share.order())) {
+  for (const one of pending.toSorted((a, b) => a.order() - b.order())) {
     // After a refusal the rest are only asked for their waits.
-    member.decision = await (refused ? member.share.preview() : member.share.apply());
-    if (!member.decision.allowed) refused = longest([refused, member.decision]);
+    const decision = await (refused ? one.preview() : one.take());
+    decisions.set(one, decision);
+    if (!decision.allowed) refused = longest([refused, decision]);
   }
-  if (refused) await Promise.all(members.map(({ share }) => share.withdraw()));
+  if (refused) await Promise.all(pending.map((one) => one.undo()));
 
-  const isAllowed = !refused;
-  const deciding = members.flatMap(({ name, share, decision }) =>
-    decision?.allowed === isAllowed ? { name, share, decision } : [],
-  );
-  await Promise.all(deciding.map(({ share, decision }) => share.close(decision)));
-  const parts: readonly Part[] = deciding.map(({ name, decision }) => ({ name, ...decision }));
+  // After a refusal, the limiters that would have admitted the request have nothing to report.
+  const finishing = pending.map(async (one, index): Promise<Part[]> => {
+    const decision = decisions.get(one);
+    if (decision?.allowed !== !refused) return [];
+    await one.finish(decision);
+    return [{ name: takes[index]?.limiter.name ?? '', ...decision }];
+  });
+  const parts: readonly Part[] = (await Promise.all(finishing)).flat();
   const quotas = parts.filter(({ enforced }) => enforced);
   if (refused) {
     const { reason, rule, retryAfterSeconds } = refused;
@@ -81,13 +85,7 @@ export async function checkAll(takes: readonly Take[]): Promise<void> {
   await Promise.all(takes.map(prepare));
 }
 
-interface Member {
-  readonly name: string;
-  readonly share: Share;
-  decision?: RateDecision | SlotDecision;
-}
-
-async function prepare({ limiter, key, ...options }: Take): Promise<Member> {
+async function prepare({ limiter, key, ...options }: Take): Promise<PendingTake> {
   check(limiterSchema, limiter, 'INVALID_OPTIONS', ['limiter']);
-  return { name: limiter.name, share: await internalsOf<RateInternals>(limiter).prepare(key, options) };
+  return internalsOf<RateInternals>(limiter).prepare(key, options);
 }

@@ -1,19 +1,9 @@
 // The contract of a Store, as checks that any test runner can call.
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
-import type {
-  Change,
-  Item,
-  ItemKey,
-  Lock,
-  Refund,
-  Release,
-  Reserve,
-  Restart,
-  Spend,
-  Store,
-  Withdraw,
-} from './contract.js';
+import type { Change, Item, ItemKey, Store } from './contract.js';
+import type { Lock, Release, Reserve, Restart, WithdrawTickets } from './tickets.js';
+import type { Refund, Spend, WithdrawSpend } from './units.js';
 
 export interface StoreCheck {
   readonly name: string;
@@ -86,8 +76,12 @@ function refund(name: string, units: number, untilWrites: number = 99): Refund {
   return { kind: 'refund', units: { [SLICE]: units }, untilWrites, receipt: receiptFor(name), dropReceipts };
 }
 
-function withdraw(name: string, from: Withdraw['from']): Withdraw {
-  return { kind: 'withdraw', receipt: receiptFor(name), from, dropReceipts, ...expiring };
+function withdrawTicket(ticket: string): WithdrawTickets {
+  return { kind: 'withdrawTickets', receipt: receiptFor(ticket), tickets: [ticket], dropReceipts, ...expiring };
+}
+
+function withdrawSpend(name: string): WithdrawSpend {
+  return { kind: 'withdrawSpend', receipt: receiptFor(name), slice: SLICE, dropReceipts, ...expiring };
 }
 
 /** Compares the fields of `expected`. Tickets have no order, and a field that is `undefined` is the same as none. */
@@ -137,13 +131,13 @@ const CHECKS: Readonly<Record<string, (subject: Subject) => Promise<void>>> = {
   },
 
   async 'withdraws a ticket before or after it arrives'({ expectApplied, expectItem }) {
-    await expectApplied([true, false], withdraw('a', { tickets: ['a'] }), reserve('a'));
-    await expectApplied([true, true, true], reserve('b'), reserve('c'), withdraw('b', { tickets: ['b'] }));
+    await expectApplied([true, false], withdrawTicket('a'), reserve('a'));
+    await expectApplied([true, true, true], reserve('b'), reserve('c'), withdrawTicket('b'));
     await expectItem({ tokens: ['c'], ...expiring });
   },
 
-  async 'never creates an item for a release or a refund'({ store, key, expectApplied }) {
-    await expectApplied([false, false], release('a'), refund('a', 1));
+  async 'never creates an item for a release, a refund or a probe'({ store, key, expectApplied }) {
+    await expectApplied([false, false, false], release('a'), refund('a', 1), { kind: 'probe' });
     assert.deepEqual((await store.list(key.partition)).items, []);
   },
 
@@ -188,15 +182,8 @@ const CHECKS: Readonly<Record<string, (subject: Subject) => Promise<void>>> = {
   },
 
   async 'withdraws a spend once, before or after it arrives'({ expectApplied, expectItem }) {
-    const from = { slice: SLICE };
-    await expectApplied([true, false], withdraw('a', from), spend('a', 5));
-    await expectApplied(
-      [true, true, true, true],
-      spend('b', 2),
-      spend('c', 3),
-      withdraw('b', from),
-      withdraw('b', from),
-    );
+    await expectApplied([true, false], withdrawSpend('a'), spend('a', 5));
+    await expectApplied([true, true, true, true], spend('b', 2), spend('c', 3), withdrawSpend('b'), withdrawSpend('b'));
     await expectItem({ counts: { [SLICE]: 3 } });
   },
 
@@ -213,7 +200,7 @@ const CHECKS: Readonly<Record<string, (subject: Subject) => Promise<void>>> = {
   },
 
   async 'keeps the latest revocation'({ expectApplied, expectItem }) {
-    const revoke = (atMs: number): Change => ({ kind: 'revoke', atMs, previousMs: 0, ...expiring });
+    const revoke = (atMs: number): Change => ({ kind: 'revoke', atMs, ...expiring });
     await expectApplied([true, false, true], revoke(20), revoke(10), revoke(30));
     await expectItem({ revokedAtMs: 30 });
   },

@@ -1,55 +1,49 @@
 // A receipt records that a write has reached an item. It makes that write safe to send again, and to withdraw.
-import { randomUUID } from 'node:crypto';
-import type { Item } from './contract.js';
+import { randomId } from '../base/random.js';
+import { type Item, omit, type Receipt } from './item.js';
 
-/** A receipt stays while at most this many other writes follow it. More would push a rate counter past 1 kB. */
+/** A receipt stays while at most this many other writes follow it. More would push a counter of units past 1 kB. */
 export const WRITES_SURVIVED = 16;
 
 /** The most receipts, and the most slices, that one write drops. DynamoDB takes expressions of up to 4 kB. */
 export const MAX_DROPS = 50;
 
+export interface DropsReceipts {
+  /** Receipts that are old enough to go. */
+  readonly dropReceipts: readonly string[];
+}
+
+export interface LeavesReceipt extends DropsReceipts {
+  readonly receipt: string;
+}
+
+/** A change as a rule plans it. The receipts are added when it is sent. */
+export type Planned<Change> = Change extends unknown ? Omit<Change, keyof LeavesReceipt> : never;
+
 /** Has 42 random bits. It only has to differ from the few other receipts of one item. */
 export function newReceipt(): string {
-  return Buffer.from(randomUUID().slice(-12), 'hex').toString('base64url').slice(0, 7);
+  return randomId(7);
 }
 
 export function hasReceipt({ receipts }: Item, receipt: string): boolean {
   return receipts?.[receipt] !== undefined;
 }
 
-/** The units that a spend holds. Undefined for any other write, and zero once it is withdrawn. */
-export function unitsOf({ receipts }: Item, receipt: string): number | undefined {
-  return receipts?.[receipt]?.[1];
-}
-
-/** The receipts that the item's next write may drop. */
-export function oldReceipts(item: Item): string[] {
-  return allOldReceipts(item).slice(0, MAX_DROPS);
-}
-
-/** What a refused request may drop. Others who are refused in the same flood need their receipts to withdraw. */
-export function oldReceiptsWithoutUnits(item: Item): string[] {
-  return allOldReceipts(item)
-    .filter((receipt) => !unitsOf(item, receipt))
-    .slice(0, MAX_DROPS);
-}
-
-function allOldReceipts({ receipts = {}, writes = 0 }: Item): string[] {
+/** The receipts that more than `WRITES_SURVIVED` writes will have followed after the item's next write. */
+export function oldReceiptsIn({ receipts = {}, writes = 0 }: Item): string[] {
   return Object.entries(receipts)
     .filter(([, [serial]]) => writes - serial >= WRITES_SURVIVED)
     .map(([receipt]) => receipt);
 }
 
-/** Whether the item still has the receipt of every write after its first `earlierWrites`. */
-export function hasEveryReceiptSince({ receipts = {}, writes = 0 }: Item, earlierWrites: number): boolean {
-  const laterWrites = writes - earlierWrites;
-  if (laterWrites <= WRITES_SURVIVED) return true;
-  return Object.values(receipts).filter(([serial]) => serial > earlierWrites).length === laterWrites;
+export function withReceipt(item: Item, { receipt, dropReceipts }: LeavesReceipt, units?: number): Item {
+  const writes = (item.writes ?? 0) + 1;
+  const entry: Receipt = units === undefined ? [writes] : [writes, units];
+  const receipts = omit(item.receipts, dropReceipts) ?? {};
+  receipts[receipt] = entry;
+  return { ...item, writes, receipts };
 }
 
-/** Whether the item was deleted after it was `earlier`. It says no after `WRITES_SURVIVED` more writes. */
-export function wasDeletedSince(item: Item, earlier: Item): boolean {
-  const laterWrites = (item.writes ?? 0) - (earlier.writes ?? 0);
-  const [newest] = Object.entries(earlier.receipts ?? {}).find(([, [serial]]) => serial === earlier.writes) ?? [];
-  return laterWrites < 0 || (newest !== undefined && laterWrites < WRITES_SURVIVED && !hasReceipt(item, newest));
+export function withoutReceipts(item: Item, { dropReceipts }: DropsReceipts): Item {
+  return dropReceipts.length > 0 ? { ...item, receipts: omit(item.receipts, dropReceipts) } : item;
 }

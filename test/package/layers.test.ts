@@ -7,6 +7,7 @@ const INNERMOST_FIRST = [
   'src/base/',
   'src/identity/',
   'src/store/',
+  'src/counters/',
   'src/policy/',
   'src/limiter/',
   'src/lockout/',
@@ -42,7 +43,13 @@ test('imports point one way', () => {
 
 test.each([
   ['src/', /^(aws-cdk-lib|constructs|cdk-nag)/],
-  ...['base', 'identity', 'policy', 'limiter', 'lockout', 'rate'].map((folder) => [`src/${folder}/`, /aws|middy/]),
+  ...['base', 'identity', 'counters', 'policy', 'limiter', 'lockout', 'rate'].map((folder) => [
+    `src/${folder}/`,
+    /aws|middy/,
+  ]),
+  ['src/rate/', /\/lockout\//],
+  // Whoever follows a login never meets a refund.
+  ...['lockout', 'counters/tickets', 'counters/calls'].map((folder) => [`src/${folder}/`, /\/units[/.]/]),
   ['src/http/', /^@(aws|middy)/],
   ['src/middy/', /^@(aws|middy)/],
   ['lib/', /\/(cli|middy)\//],

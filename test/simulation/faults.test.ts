@@ -352,7 +352,7 @@ describe('after an outage', () => {
       await fleet.on(b, (limiter) => limiter.take('k', { cost: 7 }));
       await time.sleep(5000);
       await fleet.on(b, (limiter) => limiter.take('k', { cost: 3 }));
-      fleet.fault = ({ change }) => change?.kind === 'withdraw' && 'lostReply';
+      fleet.fault = ({ change }) => change?.kind === 'withdrawSpend' && 'lostReply';
       expect(await fleet.on(a, take)).toMatchObject({ reason: 'rate' });
       await recover();
       expect(countAllowed(await inTurn(4, (index) => fleet.on([a, b][index % 2], take)))).toBe(0);

@@ -1,4 +1,4 @@
-// Lambda instances that serve one request at a time, and the table that they share, in virtual time.
+// Lambda instances, and the table that they share, in virtual time. An instance is frozen whenever it has no work.
 import { memoryStore } from '../../src/index.js';
 import { SECRET, START_MS } from '../support/world.js';
 

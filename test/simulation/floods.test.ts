@@ -83,9 +83,9 @@ test('the rest of a lease is handed back at the next renewal', () =>
     expect((await fleet.on(other, take)).remaining).toBe(89);
   }));
 
-test('a queue for a lease waits for a hung store twice at most', () =>
+test('a queue for a lease waits for a hung store only once', () =>
   withFleet({ limit: 100, lease: 2 }, async (fleet) => {
     fleet.fault = () => 'hang';
     const { startMs, endMs } = await fleet.on(fleet.instance(), (limiter) => inParallel(50, () => take(limiter)));
-    expect(endMs - startMs).toBe(2550);
+    expect(endMs - startMs).toBe(2000);
   }));

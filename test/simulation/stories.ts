@@ -1,4 +1,5 @@
 import { billingStory } from './billing-story.js';
+import { busyBillingStory, busyLimitStory, busyLoginStory } from './busy-stories.js';
 import { WEATHERS } from './fleet.js';
 import { lockoutStory } from './lockout-story.js';
 import { settlingStory, slotsStory } from './metering-stories.js';
@@ -8,7 +9,8 @@ import { simulate } from './time.js';
 
 /** The seed also chooses the weather. */
 export async function runSeed(seed) {
-  for (const story of [lockoutStory, rateStory, billingStory, monthStory, settlingStory, slotsStory]) {
+  const oneRequestEach = [lockoutStory, rateStory, billingStory, monthStory, settlingStory, slotsStory];
+  for (const story of [...oneRequestEach, busyBillingStory, busyLimitStory, busyLoginStory]) {
     await simulate(seed, (time) => story(time, WEATHERS[seed % WEATHERS.length]));
   }
 }

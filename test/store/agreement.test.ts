@@ -50,8 +50,8 @@ const FIELDS = {
   },
   release: { ticket, tickets, forgetStrikes: fc.boolean(), signIn: optional(signIn), dropReceipts },
   remember: { ...once, signIn, client, expiresAtSeconds },
-  withdraw: { ...once, from: fc.oneof(fc.record({ tickets }), fc.record({ slice: small })), expiresAtSeconds },
-  tidy: { dropTickets: tickets, dropSlices, dropReceipts },
+  withdrawTickets: { ...once, tickets, expiresAtSeconds },
+  tidyTickets: { dropTickets: tickets, dropReceipts },
   spend: {
     ...once,
     slice: small,
@@ -66,27 +66,30 @@ const FIELDS = {
     units: fc.dictionary(small.map(String), small, { minKeys: 1, maxKeys: 2 }),
     untilWrites: fc.nat(9),
   },
+  withdrawSpend: { ...once, slice: small, expiresAtSeconds },
+  tidySlices: { dropSlices: fc.uniqueArray(small, { minLength: 1, maxLength: 2 }), dropReceipts },
   noteGuess: { fingerprint: fc.constantFrom(...'vwxyz'), note: fc.constantFrom(...'vwxyz'), expiresAtSeconds },
-  revoke: { atMs: small, previousMs: fc.constant(0), expiresAtSeconds },
+  revoke: { atMs: small, expiresAtSeconds },
   publish: { policy, version: small },
   recordVersion: { version: small, policy: optional(policy) },
+  probe: {},
 };
 
 /** The kinds that meet on one item, with the commoner ones repeated. */
 const ITEMS = [
-  ['reserve', 'reserve', 'restart', 'restart', 'lock', 'release', 'remember', 'withdraw', 'tidy'],
+  ['reserve', 'reserve', 'restart', 'restart', 'lock', 'release', 'remember', 'withdrawTickets', 'tidyTickets'],
   ['reserve', 'reserve', 'reserve', 'restart', 'release'],
-  ['spend', 'spend', 'spend', 'refund', 'refund', 'withdraw', 'withdraw', 'tidy'],
+  ['spend', 'spend', 'spend', 'refund', 'refund', 'withdrawSpend', 'withdrawSpend', 'tidySlices'],
   ['noteGuess'],
   ['revoke'],
   ['publish'],
   ['recordVersion'],
+  ['probe'],
 ];
 
-const changeOf = (kind, _, kinds) =>
+const changeOf = (kind) =>
   fc
     .record({ kind: fc.constant(kind), ...FIELDS[kind] })
-    .filter(({ from }) => !from || 'slice' in from === kinds.includes('spend'))
     // DynamoDB refuses an update that names one attribute twice, and the limiters never send one.
     .filter((one) => !one.dropReceipts?.includes(one.receipt) && !one.dropSlices?.includes(one.slice));
 
@@ -139,6 +142,7 @@ test('the two agree on any sequence of changes', async () => {
     const changes = fc.array(fc.oneof(...kinds.map(changeOf)), { minLength: 10, maxLength: 15 });
     await fc.assert(fc.asyncProperty(changes, compare), { seed: 1, numRuns: kinds.length > 1 ? 30 : 5 });
   }
-  expect(appliedKinds).toEqual(new Set(Object.keys(FIELDS)));
+  // A probe never applies.
+  expect(appliedKinds.add('probe')).toEqual(new Set(Object.keys(FIELDS)));
   expect(storedFields).toEqual(new Set(declaredFields().ofItem));
 });

@@ -8,7 +8,7 @@ import { jsonStore } from '../support/json-store.js';
 import { outputOf, useFolder } from '../support/processes.js';
 import { ALICE, attempt, countAllowed, createWorld, fail, inParallel, inTurn, times } from '../support/world.js';
 
-const LAST_RELEASE = '2d93902';
+const LAST_RELEASE = '126b4f3';
 
 const dynamo = useDynamo();
 const folder = useFolder();

@@ -5,7 +5,7 @@ import type { HttpResponse } from '../../http/response.js';
 import { at } from '../../http/sources/probe.js';
 import { createLockout, createRateLimiter } from '../../index.js';
 import { internalsOf } from '../../limiter/internals.js';
-import type { RateInternals } from '../../rate/share.js';
+import type { RateInternals } from '../../rate/pending-take.js';
 import { type Accounts, mailAddressOf } from './accounts.js';
 import { type ApiHandler, apiHandler, json, limitGuard } from './http.js';
 import { parseBody, username } from './json-body.js';

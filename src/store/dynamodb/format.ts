@@ -2,8 +2,9 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import * as v from 'valibot';
 import { fields, must, type Schema } from '../../base/validate.js';
-import { GUESSES_KEPT } from '../changes.js';
-import type { Item, ItemKey, Receipt } from '../contract.js';
+import type { ItemKey } from '../contract.js';
+import type { Item, Receipt } from '../item.js';
+import { GUESSES_KEPT } from '../records.js';
 
 /** The names of a table's two string keys, and of its TTL attribute. */
 export interface TableAttributes {

@@ -92,9 +92,11 @@ export function dynamoStore(options: DynamoStoreOptions): Store {
     command.middlewareStack.add(tries.middleware, INSIDE_RETRIES);
     try {
       const { Attributes } = await call(() => client.send(command, { abortSignal }), tries);
-      return { applied: true, item: decodeItem(names, Attributes) };
+      return { applied: true, item: decodeItem(names, Attributes), ...(tries.wasResent && { wasResent: true }) };
     } catch (error) {
       if (!isNamed(error, 'ConditionalCheckFailedException')) throw error;
+      // A probe has little time, and needs no item.
+      if (change.kind === 'probe') return { applied: false, item: {} };
       const old = (error as ConditionalCheckFailedException).Item;
       // Emulators leave the item out, and so does DynamoDB when there is none.
       const item = old ? decodeItem(names, old) : await read(key, abortSignal);

@@ -1,5 +1,13 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
-import { encodeValue, type Value } from './format.js';
+import type { DropsReceipts, LeavesReceipt } from '../receipts.js';
+import {
+  ATTRIBUTES,
+  encodeValue,
+  serialAttribute,
+  type TableAttributes,
+  unitsAttribute,
+  type Value,
+} from './format.js';
 
 export interface Expressions {
   readonly UpdateExpression: string;
@@ -17,6 +25,8 @@ export class Update {
   readonly #names = new Map<string, string>();
   readonly #values: Record<string, AttributeValue> = {};
 
+  constructor(readonly table: TableAttributes) {}
+
   /** The placeholder for an attribute. */
   name(attribute: string): string {
     const placeholder = this.#names.get(attribute) ?? `#${this.#names.size}`;
@@ -29,6 +39,11 @@ export class Update {
     const placeholder = `:${Object.keys(this.#values).length}`;
     this.#values[placeholder] = encodeValue(value);
     return placeholder;
+  }
+
+  /** An expression for a number, which is zero if the attribute is absent. */
+  orZero(attribute: string): string {
+    return `if_not_exists(${this.name(attribute)}, ${this.value(0)})`;
   }
 
   /** All conditions must hold, so one that has an OR needs brackets. */
@@ -48,6 +63,10 @@ export class Update {
     else this.compute(attribute, this.value(value));
   }
 
+  setIfAbsent(attribute: string, value: Value): void {
+    this.compute(attribute, `if_not_exists(${this.name(attribute)}, ${this.value(value)})`);
+  }
+
   compute(attribute: string, expression: string): void {
     this.#append('SET', `${this.name(attribute)} = ${expression}`);
   }
@@ -64,6 +83,23 @@ export class Update {
 
   remove(attributes: readonly string[]): void {
     for (const attribute of attributes) this.#append('REMOVE', this.name(attribute));
+  }
+
+  /** Makes the change apply only once. */
+  addNewReceipt(change: LeavesReceipt): void {
+    this.expect(serialAttribute(change.receipt), undefined);
+    this.addReceipt(change);
+  }
+
+  addReceipt(change: LeavesReceipt): void {
+    const next = `${this.orZero(ATTRIBUTES.writes)} + ${this.value(1)}`;
+    this.compute(serialAttribute(change.receipt), next);
+    this.compute(ATTRIBUTES.writes, next);
+    this.dropReceipts(change);
+  }
+
+  dropReceipts({ dropReceipts }: DropsReceipts): void {
+    this.remove(dropReceipts.flatMap((receipt) => [serialAttribute(receipt), unitsAttribute(receipt)]));
   }
 
   toExpressions(): Expressions {

@@ -1,0 +1,257 @@
+import type { CounterName } from '../../identity/keys.js';
+import type { Item } from '../../store/contract.js';
+import { newReceipt, type Planned, WRITES_SURVIVED } from '../../store/receipts.js';
+import { type Spend, unitsOf, type WithdrawSpend } from '../../store/units.js';
+import { PendingRemoval, type PendingWrite } from '../calls/pending-write.js';
+import type { Ask, StoreCalls } from '../calls/store-calls.js';
+import { Claim } from '../claim.js';
+import { StoredItem } from '../stored-item.js';
+import { Batches } from './batches.js';
+import { addToOutageShare } from './outage-share.js';
+import { openCharges, oweCharge, PendingCharge } from './pending-charge.js';
+import { oweRefund } from './pending-refund.js';
+import { fromNewest, fromSlice, placeAll, type RefundPart } from './refund-parts.js';
+import { SharedSpend, type SpendRequest, type SpendResult, type Spent } from './shared-spend.js';
+import { hasShortSlices, leavesViewAtMs, type Quota, roomIn } from './slices.js';
+import { charging, oldSlices, sliceForAdjustment } from './writes.js';
+
+export type { Spent };
+
+/** Above these, a second write tidies the item. They keep it under 1 kB, for one more write in eight at worst. */
+const MAX_OLD_RECEIPTS = 8;
+const MAX_CLUTTER = 14;
+
+/** The share of its deadline for which a write waits for this process's write before it. */
+const PATIENCE_SHARE = 1 / 5;
+
+interface Delivery {
+  readonly counter: UnitCounter;
+  readonly write: PendingWrite;
+}
+
+/** Where one limiter's parallel requests meet to share their writes. */
+export interface SharedWrites {
+  readonly spends: Batches<SpendRequest, SpendResult>;
+  readonly deliveries: Batches<Delivery, Item | undefined>;
+}
+
+export function createSharedWrites(): SharedWrites {
+  return {
+    spends: new Batches((requests) => new SharedSpend(requests).run()),
+    deliveries: new Batches(deliverEachOnce),
+  };
+}
+
+function deliverEachOnce(deliveries: readonly Delivery[]): Promise<(Item | undefined)[]> {
+  const items = new Map<PendingWrite, Promise<Item | undefined>>();
+  for (const delivery of deliveries) if (!items.has(delivery.write)) items.set(delivery.write, deliver(delivery));
+  return Promise.all(deliveries.map(({ write }) => items.get(write)));
+}
+
+async function deliver({ counter, write }: Delivery): Promise<Item | undefined> {
+  const item = await counter.calls.deliver(write);
+  if (item && write instanceof PendingCharge) await counter.tidy(item);
+  return item;
+}
+
+/** One request's use of a counter of units. A method that changes the count returns the item afterwards. */
+export class UnitCounter extends StoredItem {
+  constructor(
+    calls: StoreCalls,
+    name: CounterName,
+    readonly quota: Quota,
+    private readonly shared: SharedWrites,
+  ) {
+    super(calls, name);
+  }
+
+  /** A call that began within the caller's own period belongs to that period, even if it ends meanwhile. */
+  get now(): () => number {
+    return clockUntil(this.calls.instance.now, this.quota.endsAtMs);
+  }
+
+  /** The same counter, for the calls of a later step. */
+  under(calls: StoreCalls): UnitCounter {
+    return new UnitCounter(calls, this.name, this.quota, this.shared);
+  }
+
+  /** The item as it stands. A recent copy is trusted only when it says that the quota is spent. */
+  async lookOrRefuse(): Promise<Item> {
+    const recent = this.recent();
+    if (recent && roomIn(recent, this.quota, this.now()) <= 0) return recent;
+    return this.quota.limit === Number.POSITIVE_INFINITY ? this.peek() : this.readOrRefuse();
+  }
+
+  /**
+   * Spends from `cost` up to `atMost` units, or none if the cost does not fit. Throws an error for `reasonFor` if the
+   * request has to be refused for another reason, and then leaves nothing behind.
+   */
+  async spendOrRefuse(cost: number, atMost: number = cost): Promise<Spent> {
+    const { calls, name, quota } = this;
+    const ask: Ask = quota.limit === Number.POSITIVE_INFINITY ? calls.askUnlessDenied : calls.askOrRefuse;
+    const plan = `${name.id}${quota.limit} ${quota.endsAtMs}`;
+    calls.startDeadline();
+    for (;;) {
+      const result = await this.shared.spends.join(plan, { counter: this, ask, cost, atMost }, this.#patienceMs());
+      if (result instanceof Error) throw result;
+      if (result !== 'again') return result;
+    }
+  }
+
+  /** Takes back a spend that has only just been made, for a request that does not go ahead. Never throws. */
+  async undo(spent: Spent): Promise<Item> {
+    const { units, slice, item, ownWrite, charge } = spent;
+    const { outbox } = this.calls.instance;
+    const part = fromSlice(slice, units, item, this.quota);
+    if (!ownWrite || !this.#canWithdraw(spent)) {
+      return (await this.#refundSpent(spent, { ...part, freshItem: charge ? undefined : item })) ?? this.known();
+    }
+    if (charge) outbox.drop(charge);
+    const stored = await this.calls.deliver(outbox.add(new PendingRemoval(this.name, this.withdrawalOf(ownWrite))));
+    if (!stored) return this.#refundInMemory(part);
+    await this.#tidy(stored, this.#oldReceiptsWithoutUnits(stored));
+    return stored;
+  }
+
+  /** Gives back the units of an earlier spend, without changing what the current decision is told. Never throws. */
+  async giveBack(spent: Spent): Promise<void> {
+    if (!this.#stillCounts(spent)) return;
+    await this.#refundSpent(spent, fromSlice(spent.slice, spent.units, spent.item, this.quota));
+  }
+
+  /** Makes an earlier spend come to `cost`, in its own slice. Never throws. */
+  async correct(spent: Spent, cost: number): Promise<Item> {
+    const { units, slice, item } = spent;
+    if (cost === units || !this.#stillCounts(spent)) return this.known();
+    const correcting =
+      cost > units
+        ? this.#charge(charging(this.known(), this.quota, this.now(), cost - units, slice))
+        : this.#refundSpent(spent, fromSlice(slice, units - cost, item, this.quota));
+    return this.#orFromMemory(await correcting);
+  }
+
+  /**
+   * Adds units that belong to no spend, whatever the limit. Negative units take off the newest. Throws only under
+   * `onStoreError: 'deny'`, and then nothing has changed.
+   */
+  adjust(units: number): Promise<Item> {
+    return units > 0 ? this.#addUnits(units) : this.#removeUnits(-units);
+  }
+
+  async #addUnits(units: number): Promise<Item> {
+    const { quota } = this;
+    const nowMs = this.now();
+    // Short slices can crowd an item, and then the charge has to go to a long one.
+    const known = !this.known().counts && hasShortSlices(quota) ? await this.peek() : this.known();
+    const charge = charging(known, quota, nowMs, units, sliceForAdjustment(known, quota, nowMs));
+    return this.#orFromMemory(await (this.#mayThrow() ? this.#chargeOrThrow(charge) : this.#charge(charge)));
+  }
+
+  async #removeUnits(units: number): Promise<Item> {
+    const part = fromNewest(units, this.quota, this.now);
+    if (this.#mayThrow()) await this.peek();
+    return this.#orFromMemory(await this.#refund(part, openCharges(this.calls.instance, this.name).reverse()));
+  }
+
+  /** Drops old slices and receipts, if there are enough to be worth a write. `item` is the reply to a write. */
+  tidy(item: Item): Promise<void> {
+    return this.#tidy(item, this.calls.instance.unanswered.droppableIn(item));
+  }
+
+  withdrawalOf({ receipt, slice, expiresAtSeconds }: Spend): WithdrawSpend {
+    const dropReceipts = this.#oldReceiptsWithoutUnits(this.known()).filter((other) => other !== receipt);
+    return { kind: 'withdrawSpend', receipt, slice, dropReceipts, expiresAtSeconds };
+  }
+
+  /** A withdrawal finds its units in the spend's receipt, which this process's own later writes may be dropping. */
+  #canWithdraw({ item, charge }: Spent): boolean {
+    if (charge) return !charge.wasDropped;
+    return (this.known().writes ?? 0) - (item.writes ?? 0) < WRITES_SURVIVED / 2;
+  }
+
+  /** Returns undefined if the store did not confirm it, as the next three do. */
+  async #charge(charge: Planned<Spend>): Promise<Item | undefined> {
+    const { instance } = this.calls;
+    const item = await this.#deliver(oweCharge(instance, this.name, this.quota, charge));
+    if (item) return item;
+    addToOutageShare(instance, this.name.id, this.quota, charge.units);
+    this.writeInMemory({ ...charge, receipt: newReceipt(), dropReceipts: [] });
+    return undefined;
+  }
+
+  /** A caller who gets an error will try again, so this charge must not wait in the outbox. */
+  async #chargeOrThrow(charge: Planned<Spend>): Promise<Item | undefined> {
+    const claim = new Claim<Spend>(this.calls, this.name);
+    try {
+      const result = await claim.make(this.calls.askOrRefuse, {}, (_, receipts) => ({ ...charge, ...receipts }));
+      if (result) await this.tidy(result.item);
+      return result?.item;
+    } catch (error) {
+      const [write] = claim.writes;
+      if (write && claim.isInDoubt) await claim.withdrawBeforeReply(this.withdrawalOf(write));
+      throw error;
+    }
+  }
+
+  async #refundSpent({ charge }: Spent, part: RefundPart): Promise<Item | undefined> {
+    // The units never reached the store, so a refund would take off someone else's.
+    if (charge?.wasDropped) return undefined;
+    return this.#refund(part, charge ? [charge] : []);
+  }
+
+  /** Units that are still in one of `charges` come off there, and need no refund. */
+  async #refund(part: RefundPart, charges: readonly PendingCharge[]): Promise<Item | undefined> {
+    const units = charges.reduce((left, charge) => left - charge.takeOff(left), part.units);
+    const write =
+      units === 0 && charges[0] ? charges[0] : oweRefund(this.calls.instance, this.name, { ...part, units });
+    const item = await this.#deliver(write);
+    if (!item) this.#refundInMemory(part);
+    return write.wasDropped ? undefined : item;
+  }
+
+  #deliver(write: PendingWrite): Promise<Item | undefined> {
+    const { calls, name, shared } = this;
+    const join = (): Promise<Item | undefined> =>
+      shared.deliveries.join(name.id, { counter: this, write }, this.#patienceMs());
+    return calls.instance.outbox.whileAwaited([write], join);
+  }
+
+  #refundInMemory(part: RefundPart): Item {
+    const units = placeAll([part], this.known());
+    const untilWrites = Number.POSITIVE_INFINITY;
+    return this.writeInMemory({ kind: 'refund', units, untilWrites, receipt: newReceipt(), dropReceipts: [] }).item;
+  }
+
+  #orFromMemory(confirmed: Item | undefined): Item {
+    if (!confirmed) this.calls.degraded = true;
+    return confirmed ?? this.known();
+  }
+
+  async #tidy(item: Item, dropReceipts: readonly string[]): Promise<void> {
+    const dropSlices = oldSlices(item, this.quota, this.now());
+    if (dropReceipts.length <= MAX_OLD_RECEIPTS && dropReceipts.length + dropSlices.length <= MAX_CLUTTER) return;
+    // An empty slice may have filled since an item that is not recent.
+    if (this.recent()) await this.calls.tidy(this.name, { kind: 'tidySlices', dropSlices, dropReceipts });
+  }
+
+  /** What a refused request may drop. Others who are refused in the same flood need their receipts to withdraw. */
+  #oldReceiptsWithoutUnits(item: Item): string[] {
+    return this.calls.instance.unanswered.droppableIn(item, (receipt) => unitsOf(item, receipt) === 0);
+  }
+
+  #stillCounts({ slice }: Spent): boolean {
+    return leavesViewAtMs(slice, this.quota) > this.calls.instance.now();
+  }
+
+  #mayThrow(): boolean {
+    return this.calls.instance.onStoreError === 'deny';
+  }
+
+  #patienceMs(): number {
+    return this.calls.instance.health.allowanceMs() * PATIENCE_SHARE;
+  }
+}
+
+function clockUntil(now: () => number, endMs: number | undefined): () => number {
+  return endMs === undefined ? now : () => Math.min(now(), endMs - 1);
+}
