@@ -217,6 +217,9 @@ components:
             banned:
               const: true
               description: With the reason denied, a ban that ends when the wait does. Absent for the deny list, which has no end.
+            siteWide:
+              const: true
+              description: The rule that refused counts the whole site, so this says nothing about the account or the address.
 
   responses:
     Problem:

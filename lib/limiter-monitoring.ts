@@ -100,9 +100,10 @@ export class LimiterMonitoring extends Construct {
     });
     const wafBlocks = props.edge?.metricBlockedRequests({ period });
     const serverErrors = props.api?.metricServerError({ period, statistic: 'Sum' });
-    const [lost, lockouts, underAttack] = (['ProtectionLost', 'Lockouts', 'AccountsUnderAttack'] as const).map((name) =>
-      this.#total(name),
-    );
+    const lost = this.#total('ProtectionLost');
+    const lockouts = this.#total('Lockouts');
+    const underAttack = this.#total('AccountsUnderAttack');
+    const stuffing = this.#total('SiteUnderAttack');
 
     this.alarms = [
       this.#alarm(
@@ -118,6 +119,7 @@ export class LimiterMonitoring extends Construct {
         1,
         "Wrong passwords used up one account's budget, so its rule has tripped.",
       ),
+      this.#alarm('SiteUnderAttack', stuffing, 1, 'Strangers are failing on many accounts, as in credential stuffing.'),
       this.#alarm('WafBlocks', wafBlocks, 100, 'WAF is blocking a flood.'),
       this.#alarm('ServerErrors', serverErrors, 5, 'The API is answering with 5xx.'),
       this.#alarm('TableThrottles', throttles, 10, "DynamoDB is throttling the limiter's table."),
@@ -132,10 +134,8 @@ export class LimiterMonitoring extends Construct {
           graph('Locks, beside sign-ins after failures', this.#each('LocksBegun'), this.#each('SignInsAfterFailures')),
           graph('Allowed and refused', this.#each('Allowed'), this.#each('Refused')),
         ],
-        [
-          graph('Would have refused (shadow mode)', this.#each('WouldRefuse')),
-          graph('Attacks', underAttack, wafBlocks),
-        ],
+        [graph('Failed attempts', this.#each('Failures')), graph('Attacks', underAttack, stuffing, wafBlocks)],
+        [graph('Would have refused (shadow mode)', this.#each('WouldRefuse'))],
         [
           graph('Store latency, p99 (ms)', this.#each('StoreLatency', 'p99')),
           graph('Trouble', this.#each('Degraded'), throttles, serverErrors),

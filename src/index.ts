@@ -20,9 +20,10 @@ export {
   type Lockout,
   type LockoutOptions,
 } from './lockout/lockout.js';
-export type { Inspection, Target, Unlocked } from './lockout/operate.js';
+export type { Inspection, Unlocked } from './lockout/operate.js';
 export { recommendedRules } from './lockout/recommended.js';
 export type { RuleOptions } from './lockout/rules.js';
+export type { Target } from './lockout/search.js';
 export type { Settlement } from './lockout/settle.js';
 export { type LivePolicy, livePolicy } from './policy/live.js';
 export type { RateKey } from './rate/callers.js';

@@ -19,7 +19,7 @@ interface Decided extends Hashes {
 
 interface Tripped extends Hashes {
   readonly rule: string;
-  readonly by: 'resource+ip' | 'ip' | 'resource' | 'device';
+  readonly by: 'resource+ip' | 'ip' | 'resource' | 'site' | 'device';
   readonly retryAfterSeconds: number;
 }
 
@@ -58,7 +58,8 @@ interface Details {
   tripped: Tripped;
   /** `repeated` says that the guess was one of the account's last three wrong ones. */
   failed: Settled & { readonly repeated?: true };
-  succeeded: Settled & { readonly earlierFailures: number };
+  /** `stranger` says that it came from neither a trusted device nor a familiar address. */
+  succeeded: Settled & { readonly earlierFailures: number; readonly stranger: boolean };
   unlocked: Hashes & { readonly cleared: number; readonly revokedDevices: boolean };
   degraded: Trouble & { readonly onStoreError: OnStoreError };
   recovered: Trouble;

@@ -13,6 +13,7 @@ export const METRICS = {
   Refused: BY_RULE,
   WouldRefuse: BY_RULE,
   LocksBegun: BY_RULE,
+  Failures: BY_LIMITER,
   SignInsAfterFailures: BY_LIMITER,
   Degraded: BY_LIMITER,
   StoreLatency: BY_LIMITER,
@@ -20,6 +21,7 @@ export const METRICS = {
   ProtectionLost: IN_TOTAL,
   Lockouts: IN_TOTAL,
   AccountsUnderAttack: IN_TOTAL,
+  SiteUnderAttack: IN_TOTAL,
 } as const satisfies Record<string, readonly ('limiter' | 'rule')[]>;
 
 /** LimiterMonitoring sets it on each connected function, to the `service` that its alarms watch. */
@@ -43,7 +45,10 @@ function measure(event: LimiterEvent): Partial<Record<MetricName, number>> {
       return {
         ...(event.type === 'locked' && { LocksBegun: 1, Lockouts: 1 }),
         ...(event.by === 'resource' && { AccountsUnderAttack: 1 }),
+        ...(event.by === 'site' && { SiteUnderAttack: 1 }),
       };
+    case 'failed':
+      return { Failures: 1 };
     case 'succeeded':
       return event.earlierFailures > 0 ? { SignInsAfterFailures: 1 } : {};
     case 'unknown-address':

@@ -21,6 +21,8 @@ export interface Refusal {
   readonly rule: string;
   /** Whole seconds, at least 1. */
   readonly retryAfterSeconds: number;
+  /** Present if the rule is by `'site'`, so that the refusal says nothing about this account or address. */
+  readonly siteWide?: true;
 }
 
 /** How long an instance leaves a failing store alone, and so when it is worth asking again. */

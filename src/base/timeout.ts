@@ -37,17 +37,17 @@ export function pauseUpTo(ms: number): Promise<void> {
   return new Promise((resolve) => setTimeout(resolve, ms * (0.5 + Math.random() / 2)));
 }
 
-/** Runs `work` again after each pause, for as long as it fails with an error that `mayPass`. */
+/** Runs `work` again after each pause, for as long as it fails with an error that `isRetryable`. */
 export async function retrying<T>(
   pausesMs: readonly number[],
-  mayPass: (error: unknown) => boolean,
+  isRetryable: (error: unknown) => boolean,
   work: () => Promise<T>,
 ): Promise<T> {
   for (const pauseMs of pausesMs) {
     try {
       return await work();
     } catch (error) {
-      if (!mayPass(error)) throw error;
+      if (!isRetryable(error)) throw error;
     }
     if (pauseMs > 0) await pauseUpTo(pauseMs);
   }

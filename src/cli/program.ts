@@ -136,12 +136,13 @@ function addLockCommands(program: Command, terminal: Terminal, run: Run): void {
       .option('--ip <address>', "the client's address")
       .option('--key <hash>', 'the account, by its hash in the logs')
       .option('--client <hash>', 'the address, by its hash in the logs')
+      .option('--site', "the counter of the rule by 'site'")
       .addHelpText('after', examples(`${name} alice@example.com`, `${name} --ip 203.0.113.7`, `${name} --key 'v1#…'`));
 
   targeted('status', 'Says why a customer is refused, and shows the counters and the hashes in the logs').action(
     (resource, target) => run((deployment, { limiter }) => status(deployment, limiter, { resource, ...target })),
   );
-  targeted('unlock', 'Frees an account everywhere, an address, or one account at one address')
+  targeted('unlock', 'Frees an account everywhere, an address, one account at one address, or the site')
     .option(
       '--revoke-devices',
       "also void the account's device tokens and familiar addresses, as after a password change",

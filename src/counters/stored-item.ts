@@ -27,7 +27,7 @@ export class StoredItem<Name extends CounterName = CounterName> {
 
   /** For a caller who only wants to know. Throws only under `onStoreError: 'deny'`. */
   async peek(): Promise<Item> {
-    return (await this.#readWith(this.calls.askUnlessDenied)) ?? this.fromMemory();
+    return (await this.#readWith(this.calls.askOrThrowUnderDeny)) ?? this.fromMemory();
   }
 
   /** Never throws. `assumed` is the answer if the store gives none. */

@@ -28,6 +28,9 @@ const DETAILS: Readonly<Record<Reason, string>> = {
   unavailable: 'The service is unavailable for the moment.',
 };
 
+const BAN_DETAIL = 'Requests from this network are not accepted until the wait is over.';
+const SITE_DETAIL = 'Sign-ins from new devices are paused for everyone.';
+
 /** An RFC 9457 reply. */
 export function problem(
   status: ProblemStatus,
@@ -44,13 +47,19 @@ export function problem(
 
 /** Every 429 of every layer is built here, so none can lack Retry-After. The rule's name stays private. */
 export function refusalProblem(
-  { reason, retryAfterSeconds, rule }: Pick<Refusal, 'reason' | 'retryAfterSeconds'> & { readonly rule?: string },
+  {
+    reason,
+    retryAfterSeconds,
+    rule,
+    siteWide,
+  }: Pick<Refusal, 'reason' | 'retryAfterSeconds' | 'siteWide'> & { readonly rule?: string },
   headers: Readonly<Record<string, string>> = {},
 ): Problem {
   const status = reason === 'unavailable' ? 503 : 429;
   // A ban ends when the wait does. The deny list has no end, and its wait only says when to ask again.
   const isBan = reason === 'denied' && rule === 'ban';
-  const detail = isBan ? 'Requests from this network are not accepted until the wait is over.' : DETAILS[reason];
-  const members = { reason, retryAfterSeconds, ...(isBan && { banned: true }) };
+  const isPause = reason === 'locked' && siteWide;
+  const detail = isBan ? BAN_DETAIL : isPause ? SITE_DETAIL : DETAILS[reason];
+  const members = { reason, retryAfterSeconds, ...(isBan && { banned: true }), ...(siteWide && { siteWide }) };
   return problem(status, detail, members, { 'Retry-After': String(retryAfterSeconds), ...headers });
 }

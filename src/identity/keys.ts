@@ -32,7 +32,7 @@ export function deriveKey(secret: string, purpose: Purpose): Uint8Array {
 
 /** Whom a counter is about. */
 export interface Subject {
-  readonly kind: 'resource' | 'address' | 'rate' | 'mark';
+  readonly kind: 'resource' | 'address' | 'site' | 'rate' | 'mark';
   readonly name: string;
   /** Starts the ids of its counters. */
   readonly id: string;

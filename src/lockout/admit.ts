@@ -1,15 +1,18 @@
 // Decides whether an attempt may go ahead, and reserves its ticket in each counter that applies.
-import { longest, type Refusal, refusal } from '../base/refusal.js';
+import { longest, type Reason, type Refusal, refusal } from '../base/refusal.js';
 import { reasonFor } from '../counters/calls/store-calls.js';
-import type { AttemptRecord } from './attempt-record.js';
+import { AttemptRecord } from './attempt-record.js';
 import { deviceRule, rationRule } from './derived-rules.js';
 import type { Device } from './devices.js';
 import { isFamiliarTo } from './familiar.js';
 import { revokedAt } from './revocation.js';
 import type { RuleCounter } from './rule-counter.js';
-import { DEVICE_RULE, isWide, rulesForStranger } from './rules.js';
+import { DEVICE_RULE, isWide } from './rules.js';
 
-/** Counts the attempt against its device alone. A token that is revoked or used up is not trusted. */
+/**
+ * Counts the attempt against its device alone. Returns the refusal, or undefined if the attempt may go ahead. A token
+ * that is revoked or used up is not trusted.
+ */
 export async function admitDevice(
   attempt: AttemptRecord,
   device: Device,
@@ -26,21 +29,33 @@ export async function admitDevice(
     return undefined;
   }
   await withdraw(attempt);
-  return revocation === 'revoked' || counter.verdict.state === 'revoked' ? 'not trusted' : (refused ?? revocation);
+  if (revocation === 'revoked' || counter.verdict.state === 'revoked') return 'not trusted';
+  if (refused?.reason === 'locked' && counter.isOnLastStrike())
+    return longest([refused, await lockAsStranger(attempt)]);
+  return refused ?? revocation;
 }
 
-/** Counts the attempt under the lockout's rules. */
-export async function admitStranger(attempt: AttemptRecord): Promise<Refusal | undefined> {
-  attempt.counters = countersForStranger(attempt);
+/** Counts the attempt under the lockout's rules. Returns the refusal, or undefined if the attempt may go ahead. */
+export async function admitWithoutDevice(attempt: AttemptRecord): Promise<Refusal | undefined> {
+  attempt.counters = attempt.countersForStranger();
   const refused = await reserveAndChallenge(attempt);
   if (refused) await withdraw(attempt);
   return refused;
 }
 
-function countersForStranger(attempt: AttemptRecord): RuleCounter[] {
-  const { address } = attempt.request;
-  const { limits, isAllowed } = attempt.context.inForce();
-  return rulesForStranger(limits, isAllowed(address), address !== undefined).map((rule) => attempt.counterUnder(rule));
+/**
+ * The lock that this client's next attempt would meet with no device token. A client that is losing its trust has to be
+ * told that wait, because it may be far longer than the lock of its device or its pair.
+ */
+export async function lockAsStranger({
+  context,
+  calls,
+  request,
+  startedAtMs,
+}: AttemptRecord): Promise<Refusal | undefined> {
+  const next = new AttemptRecord(context, calls, request, startedAtMs);
+  const counters = await lookAtAll(next, next.countersForStranger().filter(canRefuse));
+  return longest(counters.map((counter) => refusalBy(next, counter)));
 }
 
 /** Returns a refusal if the revocation cannot be read. */
@@ -67,49 +82,53 @@ function canRefuse({ rule }: RuleCounter): boolean {
   return rule.mode !== 'shadow' || rule.by === 'device';
 }
 
-/** Finds the locks without a write, and returns the counters that have a say. */
+/** Finds the locks without a write, and returns the counters whose verdicts decide. */
 async function lookAtAll(attempt: AttemptRecord, counters: readonly RuleCounter[]): Promise<RuleCounter[]> {
   const [narrowest] = counters;
-  const found = await findLocks(counters);
+  const found = await lookAndKeepAnswered(counters);
   // A wide lock refuses only a stranger, and it takes the narrowest counter to tell who is one.
   if (!narrowest || !found.includes(narrowest)) return [];
   const mayBeFamiliar = await isFamiliar(attempt, narrowest).catch(() => true);
   if (mayBeFamiliar) return found.filter(({ rule }) => !isWide(rule));
-  return [...found, ...(await findLocks(rationsFor(attempt, found)))];
+  return [...found, ...(await lookAndKeepAnswered(rationsFor(attempt, found)))];
 }
 
 /**
  * Reserves in the narrowest counter before the wider ones, so that a locked client spends nothing of those. Returns
- * the counters that have a say.
+ * the counters whose verdicts decide.
  */
 async function reserveAll(attempt: AttemptRecord, counters: readonly RuleCounter[]): Promise<RuleCounter[]> {
   const [narrowest] = counters;
   if (!narrowest) return [];
-  await reserveNarrowest(attempt, narrowest);
+  attempt.isFamiliar = await reserveNarrowest(attempt, narrowest);
+  if (attempt.isFamiliar) attempt.counters = attempt.counters.filter(({ rule }) => !isWide(rule));
   const wider = attempt.counters.filter((counter) => counter !== narrowest && canRefuse(counter));
 
   const refused = refusalBy(attempt, narrowest);
   if (refused) {
     // Another rule may be locked for longer, and only the longest wait is true.
-    const others = refused.reason === 'locked' ? await findLocks(wider) : [];
-    return [narrowest, ...others, ...(await findLocks(rationsFor(attempt, others)))];
+    const others = refused.reason === 'locked' ? await lookAndKeepAnswered(wider) : [];
+    return [narrowest, ...others, ...(await lookAndKeepAnswered(rationsFor(attempt, others)))];
   }
   await Promise.all(wider.map((counter) => counter.reserve()));
   const rations = rationsFor(attempt, [narrowest, ...wider]);
   attempt.counters = [...attempt.counters, ...rations];
+  attempt.isRationed = rations.length > 0;
   await Promise.all(rations.map((ration) => ration.reserve()));
   return [narrowest, ...wider, ...rations];
 }
 
-/** The reply also shows whether the address is familiar. If it is, the wide rules no longer apply. */
-async function reserveNarrowest(attempt: AttemptRecord, counter: RuleCounter): Promise<void> {
+/** The reply also shows whether the address is familiar, which this returns. */
+async function reserveNarrowest(attempt: AttemptRecord, counter: RuleCounter): Promise<boolean> {
   // `isFamiliar` may need this read, which costs no time if it runs beside the reservation.
   if (attempt.mayBeFamiliarUnder(counter.rule)) attempt.revokedAtMs().catch(() => {});
+  // Only a device's rule can be in shadow mode here.
   await (counter.rule.mode === 'shadow' ? counter.look() : counter.reserve());
   try {
-    if (await isFamiliar(attempt, counter)) attempt.counters = attempt.counters.filter(({ rule }) => !isWide(rule));
+    return await isFamiliar(attempt, counter);
   } catch (error) {
     if (counter.verdict.state === 'open') counter.verdict = { state: reasonFor(error) };
+    return false;
   }
 }
 
@@ -120,7 +139,7 @@ async function isFamiliar(attempt: AttemptRecord, { rule, item }: RuleCounter): 
 }
 
 /** Leaves out a counter that is only busy or cannot be read, for the reservation to find out about. */
-async function findLocks(counters: readonly RuleCounter[]): Promise<RuleCounter[]> {
+async function lookAndKeepAnswered(counters: readonly RuleCounter[]): Promise<RuleCounter[]> {
   await Promise.all(counters.map((counter) => counter.look()));
   return counters.filter(({ verdict }) => verdict.state !== 'busy' && verdict.state !== 'unavailable');
 }
@@ -138,20 +157,20 @@ async function refusalFrom(attempt: AttemptRecord, counters: readonly RuleCounte
   const refused = longest(counters.map((counter) => refusalBy(attempt, counter)));
   if (refused) return refused;
   const tripped = counters.find(({ rule, verdict }) => rule.mode === 'challenge' && verdict.state !== 'open');
-  const asked = tripped && refusal('challenge', tripped.rule.name, waitMs(attempt, tripped));
+  const asked = tripped && refusalFor('challenge', attempt, tripped);
   return attempt.request.challenge.refusalFor(asked, attempt.calls);
 }
 
 function refusalBy(attempt: AttemptRecord, counter: RuleCounter): Refusal | undefined {
-  const { name, mode } = counter.rule;
   const { state } = counter.verdict;
-  if (state === 'revoked') return refusal('locked', name);
-  if (state === 'open' || (mode !== 'enforce' && state !== 'unavailable')) return undefined;
-  return refusal(state, name, waitMs(attempt, counter));
+  if (state === 'revoked') return refusalFor('locked', attempt, counter);
+  if (state === 'open' || (counter.rule.mode !== 'enforce' && state !== 'unavailable')) return undefined;
+  return refusalFor(state, attempt, counter);
 }
 
-function waitMs({ context }: AttemptRecord, { verdict }: RuleCounter): number | undefined {
-  return verdict.untilMs && verdict.untilMs - context.now();
+function refusalFor(reason: Reason, { context }: AttemptRecord, { rule, verdict }: RuleCounter): Refusal {
+  const refused = refusal(reason, rule.name, verdict.untilMs && verdict.untilMs - context.now());
+  return rule.by === 'site' ? { ...refused, siteWide: true } : refused;
 }
 
 async function withdraw({ counters }: AttemptRecord): Promise<void> {

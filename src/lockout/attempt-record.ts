@@ -11,10 +11,11 @@ import type { ChallengeCheck } from './challenge.js';
 import { type Device, findDevice, type Owner } from './devices.js';
 import { revocationOf, revokedAt } from './revocation.js';
 import { RuleCounter } from './rule-counter.js';
-import type { Rule } from './rules.js';
+import { type Rule, rulesForStranger } from './rules.js';
 
 export interface LockoutContext extends Context<readonly Rule[]> {
   readonly trustsDevices: boolean;
+  readonly caseSensitive: boolean | undefined;
 }
 
 /** What was given to `begin`, with the name and the address in their normal forms. */
@@ -37,6 +38,10 @@ export class AttemptRecord {
   counters: readonly RuleCounter[] = [];
   /** The trusted device that the attempt counts against, if any. */
   device: Device | undefined;
+  /** The account has lately signed in from this address, so the wide rules do not apply. */
+  isFamiliar = false;
+  /** A rule in ration mode has no room, so the attempt counts against its address's ration. */
+  isRationed = false;
   #revocation: StoredItem | undefined;
   #revokedAtMs: Promise<number> | undefined;
 
@@ -48,7 +53,7 @@ export class AttemptRecord {
   ) {
     const { keys, inForce, clientAt, now } = context;
     const { resource, spelling, address } = request;
-    const needsAddress = address || inForce().limits.some((rule) => rule.by !== 'resource');
+    const needsAddress = address || inForce().limits.some((rule) => rule.by === 'ip' || rule.by === 'resource+ip');
     this.account = keys.subject('resource', resource);
     this.client = keys.subject('address', needsAddress ? clientAt(address) : UNKNOWN_CLIENT);
     this.hashes = { key: this.account.hash, client: this.client.hash };
@@ -69,6 +74,13 @@ export class AttemptRecord {
   counterUnder(rule: Rule, deviceId: string = ''): RuleCounter {
     const tickets = new TicketSet(this.calls, this.#nameOf(rule, deviceId), this.ticket);
     return new RuleCounter(rule, tickets, rule.by === 'resource+ip' ? this.client.hash : undefined);
+  }
+
+  /** The counters that apply to a client with no trusted device, until its address is found to be familiar. */
+  countersForStranger(): RuleCounter[] {
+    const { address } = this.request;
+    const { limits, isAllowed } = this.context.inForce();
+    return rulesForStranger(limits, isAllowed(address), address !== undefined).map((rule) => this.counterUnder(rule));
   }
 
   /** The item that records when the account's devices were last revoked. */
@@ -100,6 +112,8 @@ export class AttemptRecord {
         return { ...keys.counter(client, storedName, ''), ...set, isShared: true };
       case 'resource':
         return { ...keys.counter(account, storedName, ''), ...set };
+      case 'site':
+        return { ...keys.counter(keys.subject('site', ''), storedName, ''), ...set, isShared: true };
       case 'device':
         // An outage hides revocations, and a thief may hold many tokens. So an account's devices then share one set.
         return { ...keys.counter(account, storedName, deviceId), ...set, outageId: `${account.id}\ndevices` };

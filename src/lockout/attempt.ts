@@ -2,7 +2,7 @@
 import type { Refusal } from '../base/refusal.js';
 import { pauseUpTo } from '../base/timeout.js';
 import { reportDecision } from '../limiter/context.js';
-import { admitDevice, admitStranger } from './admit.js';
+import { admitDevice, admitWithoutDevice } from './admit.js';
 import { AttemptRecord, type LockoutContext, type ParsedRequest } from './attempt-record.js';
 import { type Settlement, settleFailure, settleIgnored, settleSuccess } from './settle.js';
 
@@ -50,7 +50,7 @@ async function admit(attempt: AttemptRecord): Promise<Refusal | undefined> {
   if (denial) return denial;
   const device = attempt.findDevice();
   const asDevice = device ? await admitDevice(attempt, device) : 'not trusted';
-  return asDevice === 'not trusted' ? admitStranger(attempt) : asDevice;
+  return asDevice === 'not trusted' ? admitWithoutDevice(attempt) : asDevice;
 }
 
 /** A failure leaves its tickets where they are, and may begin a lock. The other endings take them out. */
@@ -64,7 +64,7 @@ async function settle(attempt: AttemptRecord, ending: Ending): Promise<Settlemen
   if (ending === 'success') {
     const earlierFailures = attempt.counters.find(({ isHeld }) => isHeld)?.earlierFailures() ?? 0;
     const settlement = await settleSuccess(attempt);
-    context.report({ type: 'succeeded', earlierFailures, ...facts });
+    context.report({ type: 'succeeded', earlierFailures, stranger: !attempt.device && !attempt.isFamiliar, ...facts });
     return settlement;
   }
 

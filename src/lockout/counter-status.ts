@@ -22,9 +22,11 @@ export interface CounterStatus {
   /** Locks already served, for a progressive rule. */
   readonly strikes: number;
   readonly retryAfterSeconds?: number;
+  /** The lockout has no rule of this name. `state` and `failures` are what is stored, and the rest are defaults. */
+  readonly unknownRule?: true;
 }
 
-/** Returns undefined for an item in which nothing counts any more. A rule that is not among `rules` gets the defaults. */
+/** Returns undefined for an item in which nothing counts any more. */
 export function statusOf(
   sort: string,
   item: Item,
@@ -33,10 +35,14 @@ export function statusOf(
   nowMs: number,
 ): CounterStatus | undefined {
   const name = ruleOfSortKey(sort);
-  const rule = ruleNamed(name, by, rules);
-  const { state, untilMs } = judge(item, rule, nowMs);
-  const { tickets, strikes } = tally(item, rule, nowMs);
-  if (tickets.length === 0 && strikes === 0) return undefined;
+  const known = ruleNamed(name, by, rules);
+  const rule = known ?? toRule(name, { by: by === 'device' ? 'resource+ip' : by });
+  // Without its threshold and its window, only a written lock shows that a counter is locked.
+  const judgedBy = known ?? { ...rule, maxFailures: Number.POSITIVE_INFINITY, windowMs: Number.POSITIVE_INFINITY };
+  const { state, untilMs } = judge(item, judgedBy, nowMs);
+  const { tickets, strikes } = tally(item, judgedBy, nowMs);
+  const hasExpired = !known && (item.expiresAtSeconds ?? 0) * 1000 <= nowMs;
+  if (hasExpired || (tickets.length === 0 && strikes === 0)) return undefined;
   const client = clientIn(item);
   return {
     rule: name,
@@ -49,12 +55,12 @@ export function statusOf(
     maxFailures: rule.maxFailures,
     strikes,
     ...(untilMs && { retryAfterSeconds: toWaitSeconds(untilMs - nowMs) }),
+    ...(!known && { unknownRule: true }),
   };
 }
 
-function ruleNamed(storedName: string, by: Scope | 'device', rules: readonly Rule[]): Rule {
+function ruleNamed(storedName: string, by: Scope | 'device', rules: readonly Rule[]): Rule | undefined {
   if (by === 'device') return deviceRule(rules);
   const rations = rules.filter((rule) => rule.by === 'resource').map((rule) => rationRule(rule, rules));
-  const found = [...rules, ...rations].find((rule) => rule.storedName === storedName && rule.by === by);
-  return found ?? toRule(storedName, { by });
+  return [...rules, ...rations].find((rule) => rule.storedName === storedName && rule.by === by);
 }

@@ -29,6 +29,7 @@ export function rationRule(tripped: Rule, rules: readonly Rule[], trippedUntilMs
   return {
     ...toRule(tripped.name, { by: 'resource+ip', maxFailures: pairRuleOf(rules).maxFailures }),
     storedName: `${tripped.name}/ration`,
+    distinct: tripped.distinct,
     windowMs: longestMs,
     lockForMs: [longestMs],
     locksEndByMs: trippedUntilMs,

@@ -2,6 +2,7 @@
 import { randomBytes, timingSafeEqual } from 'node:crypto';
 import { DAY_MS } from '../base/duration.js';
 import type { Keys } from '../identity/keys.js';
+import { normalizeResource, unusualSpelling } from '../identity/resource.js';
 
 export const DEVICE_LIFETIME_MS = 30 * DAY_MS;
 
@@ -21,6 +22,11 @@ export interface Device {
   readonly id: string;
   /** The time of the last revocation before the token was issued. A later one makes it void. */
   readonly generation: number;
+}
+
+export function ownerOf(given: string, caseSensitive: boolean | undefined): Owner {
+  const resource = normalizeResource(given, { caseSensitive });
+  return { resource, spelling: unusualSpelling(given, resource) };
 }
 
 /** The name is signed but not carried, so a token does not say whose it is. Returns undefined without the secret. */

@@ -29,10 +29,15 @@ export function failuresSinceSignIn({ signIn, pastFailures = 0 }: Item, tickets:
 
 export function isFamiliar(item: Item, revokedAtMs: number, nowMs: number): boolean {
   if (!item.signIn || nowMs >= timeOf(item.signIn) + FAMILIAR_FOR_MS) return false;
-  return generationOf(item) >= revokedAtMs && failuresSinceSignIn(item, ticketsIn(item)) < MAX_FAILURES;
+  return generationOf(item) >= revokedAtMs && !hasUsedUpFamiliarity(item);
 }
 
-/** The same for the attempt that has `ticket`. Another spelling of the name may be another account. */
+/** Whether the failures in the item are enough to make its address a stranger again. */
+export function hasUsedUpFamiliarity(item: Item): boolean {
+  return failuresSinceSignIn(item, ticketsIn(item)) >= MAX_FAILURES;
+}
+
+/** `isFamiliar` for the attempt that has `ticket`. Another spelling of the name may be another account. */
 export function isFamiliarTo(ticket: string, item: Item, revokedAtMs: number): boolean {
   const before = { ...item, tokens: without(ticketsIn(item), [ticket]) };
   return spellingOf(item.signIn ?? '') === spellingOf(ticket) && isFamiliar(before, revokedAtMs, timeOf(ticket));

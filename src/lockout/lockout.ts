@@ -6,17 +6,25 @@ import { warn, warnOfUnknownOptions } from '../base/reporter.js';
 import { check, fields, flag, must, show } from '../base/validate.js';
 import { StoredItem } from '../counters/stored-item.js';
 import { parseAddress } from '../identity/address.js';
-import { normalizeResource, unusualSpelling } from '../identity/resource.js';
 import { createContext } from '../limiter/context.js';
 import { withInternals } from '../limiter/internals.js';
 import { type LimiterOptions, limiterFields } from '../limiter/options.js';
 import { type Attempt, beginAttempt } from './attempt.js';
 import type { LockoutContext } from './attempt-record.js';
 import { type Challenge, ChallengeCheck } from './challenge.js';
-import type { Owner } from './devices.js';
+import { ownerOf } from './devices.js';
 import { type Operator, operator } from './operate.js';
 import { revocationOf } from './revocation.js';
-import { checkRules, DEFAULT_RULES, monthWarnings, overrideRules, type RuleSet, toRules } from './rules.js';
+import {
+  checkRules,
+  checkSiteRules,
+  DEFAULT_RULES,
+  monthWarnings,
+  overrideRules,
+  type RuleOptions,
+  type RuleSet,
+  toRules,
+} from './rules.js';
 import { deviceTokenFor, isWorking } from './trust.js';
 
 export interface LockoutOptions extends LimiterOptions {
@@ -78,10 +86,13 @@ const optionsSchema = fields({
 export function createLockout(options: LockoutOptions): Lockout {
   const checked = check(optionsSchema, options, 'INVALID_OPTIONS');
   const { name, trustDevices = false, trustAddresses, caseSensitive, waitIfBusy } = checked;
-  const coded = checkRules(checked.rules ?? DEFAULT_RULES, ['rules']);
+  const coded = checkSiteRules(checkRules(checked.rules ?? DEFAULT_RULES, ['rules']), checked, 'rules');
   const context: LockoutContext = {
-    ...createContext(checked, (overrides) => toRules(overrideRules(name, coded, overrides), trustAddresses)),
+    ...createContext(checked, (overrides) =>
+      toRules(checkSiteRules(overrideRules(name, coded, overrides), checked, name), trustAddresses),
+    ),
     trustsDevices: trustDevices,
+    caseSensitive,
   };
   const { now, report, keys } = context;
   const maxWaitMs = waitIfBusy ? toMs(waitIfBusy) : 0;
@@ -90,16 +101,12 @@ export function createLockout(options: LockoutOptions): Lockout {
     const problem = "trustAddresses is on, but no rule is by 'resource+ip'";
     throw new LimiterError('INVALID_OPTIONS', `${problem}; add one, since a familiar address counts only under that.`);
   }
-  if (Object.values(coded).every(({ by, mode }) => by === 'resource' && !mode)) {
-    const problem = `rule ${show(Object.keys(coded)[0])} is by 'resource', so by default it only reports`;
+  if (Object.values(coded).every(({ by, mode }) => (by === 'resource' || by === 'site') && !mode)) {
+    const [[first, { by }]] = Object.entries(coded) as [[string, RuleOptions]];
+    const problem = `rule ${show(first)} is by '${by}', so by default it only reports`;
     warn(report, 'NO_ENFORCED_RULE', `${problem}; give it mode: 'enforce', or mode: 'shadow' if that is meant.`);
   }
   for (const warning of monthWarnings(coded, 'rules')) warn(report, 'MONTH_IS_MINUTES', warning);
-
-  function ownerOf(given: string): Owner {
-    const resource = normalizeResource(given, { caseSensitive });
-    return { resource, spelling: unusualSpelling(given, resource) };
-  }
 
   function warnOfMissingGuess(): void {
     if (!context.inForce().limits.some(({ distinct }) => distinct)) return;
@@ -110,7 +117,7 @@ export function createLockout(options: LockoutOptions): Lockout {
   async function begin(request: AttemptRequest): Promise<Attempt | Refusal> {
     warnOfUnknownOptions(report, 'begin', request, ['resource', 'ip', 'device', 'guess', 'challenge']);
     const parsed = {
-      ...ownerOf(request.resource),
+      ...ownerOf(request.resource, caseSensitive),
       address: parseAddress(request.ip),
       deviceTokens: request.device,
       guess: typeof request.guess === 'string' ? request.guess : undefined,
@@ -125,7 +132,7 @@ export function createLockout(options: LockoutOptions): Lockout {
     if (!trustDevices) {
       throw new LimiterError('INVALID_OPTIONS', 'trustDevices is off, so a token would count as none; turn it on.');
     }
-    const owner = ownerOf(resource);
+    const owner = ownerOf(resource, caseSensitive);
     const calls = await context.startCalls();
     const revocation = new StoredItem(calls, revocationOf(keys, keys.subject('resource', owner.resource).hash));
     const deviceToken = await deviceTokenFor(context, revocation, owner, now());
@@ -136,8 +143,8 @@ export function createLockout(options: LockoutOptions): Lockout {
   }
 
   const isTrusted: Lockout['isTrusted'] = async ({ resource, device }) =>
-    trustDevices && isWorking(context, ownerOf(resource), device);
+    trustDevices && isWorking(context, ownerOf(resource, caseSensitive), device);
 
-  const lockout = { name, begin, trust, isTrusted, ...operator(context, caseSensitive) };
+  const lockout = { name, begin, trust, isTrusted, ...operator(context) };
   return withInternals(lockout, { kind: 'lockout', report });
 }

@@ -3,6 +3,7 @@ import { reasonFor } from '../counters/calls/store-calls.js';
 import { spellingOf, timeOf } from '../counters/tickets/ticket.js';
 import type { AdditionPlan, TicketSet } from '../counters/tickets/ticket-set.js';
 import type { Item } from '../store/contract.js';
+import { newReceipt } from '../store/receipts.js';
 import { ticketsIn } from '../store/tickets.js';
 import type { Rule } from './rules.js';
 import {
@@ -31,6 +32,8 @@ export class RuleCounter {
   item: Item = {};
   /** What the counter last said to this attempt. */
   verdict: Verdict | { readonly state: 'unavailable'; readonly untilMs?: undefined } = { state: 'open' };
+  /** The tickets that were there before this attempt's own write dropped them as old. */
+  #ticketsBefore: readonly string[] = [];
   /** When the attempt began. */
   readonly #atMs: number;
 
@@ -52,6 +55,16 @@ export class RuleCounter {
   seemsClosed(): boolean {
     const { state } = this.#judge(this.tickets.known());
     return state === 'locked' || state === 'revoked';
+  }
+
+  /** Whether the counter stays closed for good after its current lock, or its next one. */
+  isOnLastStrike(): boolean {
+    return (this.item.strikes ?? 0) + 1 >= this.rule.maxLocks;
+  }
+
+  /** Whether the counter had no room only because other attempts were in flight. */
+  wasFilledByOthers(): boolean {
+    return !this.isHeld && this.verdict.state === 'busy' && isFull(this.item, this.rule, this.#atMs);
   }
 
   /** Sets the verdict without a write. */
@@ -92,10 +105,16 @@ export class RuleCounter {
       await this.#tidy(item, nowMs);
       return this.#stillOpen(item, nowMs);
     }
-    const { applied, item: after } = await this.tickets.write(locking(item, rule, nowMs));
+    const lock = locking(item, rule, nowMs);
+    const { applied, wasResent, item: after } = await this.tickets.write(lock);
     const lockedUntilMs = writtenLockEndMs(after) ?? 0;
     if (lockedUntilMs <= nowMs) return this.#stillOpen(after, nowMs);
-    return { failuresLeft: 0, lockedUntilMs, beganLock: applied };
+    // The second copy of a write that was resent fails on the lock that the first one wrote.
+    return {
+      failuresLeft: 0,
+      lockedUntilMs,
+      beganLock: applied || (wasResent && lockedUntilMs === lock.lockedUntilMs),
+    };
   }
 
   /** Gives the ticket back, for an attempt that is not to count. */
@@ -103,22 +122,40 @@ export class RuleCounter {
     return this.#release([this.tickets.ticket], false);
   }
 
+  /** Keeps the ticket from counting against the address's familiarity. */
+  async excuse(): Promise<void> {
+    await this.tickets.write({ kind: 'excuse', ticket: this.tickets.ticket, receipt: newReceipt(), dropReceipts: [] });
+  }
+
   /**
-   * Gives the ticket back after a success, with the earlier failures if the rule clears those. A guess that came after
-   * the reservation stays. So does one under another spelling of the name, which may be another account.
+   * Gives the ticket back after a success, with those in `forgiven`, or with all the earlier failures if the rule clears
+   * them. A guess that came after the reservation stays.
    */
-  succeed(signIn?: string): Promise<Remaining> {
-    const { ticket } = this.tickets;
-    if (!this.rule.clearOnSuccess) return this.#release([ticket], false, signIn);
+  succeed(forgiven: readonly string[], signIn?: string): Promise<Remaining> {
+    if (!this.rule.clearOnSuccess) return this.forgive(forgiven, signIn);
     const all = ticketsIn(this.item);
-    const cleared = all.filter((other) => spellingOf(other) === spellingOf(ticket));
-    return this.#release(cleared, spellingOf(ticket) === undefined && cleared.length === all.length, signIn);
+    const cleared = this.#ofThisSpelling(all);
+    const forgetStrikes = spellingOf(this.tickets.ticket) === undefined && cleared.length === all.length;
+    return this.#release(cleared, forgetStrikes, signIn);
+  }
+
+  /** Takes out those of `tickets` that are here, in the same write as the attempt's own ticket if that is held. */
+  forgive(tickets: readonly string[], signIn?: string): Promise<Remaining> {
+    const { ticket } = this.tickets;
+    const wanted = new Set(tickets);
+    const earlier = ticketsIn(this.item).filter((other) => other !== ticket && wanted.has(other));
+    return this.#release(this.isHeld ? [ticket, ...earlier] : earlier, false, signIn);
   }
 
   /** Records a success that has no ticket here. */
   async remember(signIn: string): Promise<void> {
-    const { item } = await this.tickets.write(remembering(this.rule, signIn, this.client, this.#atMs));
-    await this.#tidy(item, this.#atMs);
+    ({ item: this.item } = await this.tickets.write(remembering(this.rule, signIn, this.client, this.#atMs)));
+    await this.#tidy(this.item, this.#atMs);
+  }
+
+  /** The tickets that this attempt has seen here, however old. */
+  ticketsSeen(): string[] {
+    return this.#ofThisSpelling([...this.#ticketsBefore, ...ticketsIn(this.item)]);
   }
 
   /** The failures that a success would clear. */
@@ -129,8 +166,14 @@ export class RuleCounter {
 
   readonly #plan: AdditionPlan = (item) => {
     if (this.#judge(item).state !== 'open') return undefined;
+    this.#ticketsBefore = ticketsIn(item);
     return reserving(item, this.rule, this.tickets.ticket, this.client);
   };
+
+  /** Another spelling of the name may be another account. */
+  #ofThisSpelling(tickets: readonly string[]): string[] {
+    return tickets.filter((other) => spellingOf(other) === spellingOf(this.tickets.ticket));
+  }
 
   #verdictOnReservation(item: Item): Verdict {
     this.item = item;
@@ -154,8 +197,9 @@ export class RuleCounter {
   }
 
   #tidy(item: Item, nowMs: number): Promise<void> {
-    // Where a sign-in is recorded, old failures still count against it, and only a restart may drop them.
-    const oldTickets = item.signIn ? [] : without(ticketsIn(item), ticketsInWindow(item, this.rule, nowMs));
+    // Old failures still count against a sign-in and prolong strikes, so there only a restart may drop them.
+    const oldTickets =
+      item.signIn || item.strikes ? [] : without(ticketsIn(item), ticketsInWindow(item, this.rule, nowMs));
     return this.tickets.tidy(item, oldTickets);
   }
 

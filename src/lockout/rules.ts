@@ -4,7 +4,7 @@ import { LimiterError } from '../base/errors.js';
 import { both, check, fields, flag, isRecord, label, must, oneOf, type Schema, wholeNumber } from '../base/validate.js';
 import type { Overrides } from '../policy/document.js';
 
-export type Scope = 'resource+ip' | 'ip' | 'resource';
+export type Scope = 'resource+ip' | 'ip' | 'resource' | 'site';
 export type Mode = 'enforce' | 'shadow' | 'challenge' | 'ration';
 
 export interface RuleOptions {
@@ -15,7 +15,7 @@ export interface RuleOptions {
   readonly window?: Duration;
   /** A list makes each lock longer than the last, until a success or a quiet day. Default `'5m'`. */
   readonly lockFor?: Duration | readonly Duration[];
-  /** Default `'enforce'`, but `'shadow'` by resource: enforcing that lets anyone lock out the owner. */
+  /** Default `'enforce'`, but `'shadow'` by resource and by site, because anyone can trip those. */
   readonly mode?: Mode;
   /** Default: only by `'resource+ip'`. By address, it lets a sprayer start afresh by signing in as themselves. */
   readonly clearOnSuccess?: boolean;
@@ -47,7 +47,7 @@ export interface Rule {
 export const DEVICE_RULE = 'device';
 export const DEFAULT_RULES: RuleSet = { pair: { by: 'resource+ip' } };
 
-const NARROWEST_FIRST: readonly Scope[] = ['resource+ip', 'ip', 'resource'];
+const NARROWEST_FIRST: readonly Scope[] = ['resource+ip', 'ip', 'resource', 'site'];
 const STRICTEST_FIRST: readonly Mode[] = ['enforce', 'challenge', 'ration', 'shadow'];
 
 export const ruleFields: { readonly [Name in keyof RuleOptions]-?: Schema<RuleOptions[Name]> } = {
@@ -102,7 +102,7 @@ export function withDefaults(options: RuleOptions): Required<RuleOptions> {
     maxFailures: options.maxFailures ?? 5,
     window: options.window ?? '5m',
     lockFor: options.lockFor ?? '5m',
-    mode: options.mode ?? (options.by === 'resource' ? 'shadow' : 'enforce'),
+    mode: options.mode ?? (options.by === 'resource' || options.by === 'site' ? 'shadow' : 'enforce'),
     clearOnSuccess: options.clearOnSuccess ?? options.by === 'resource+ip',
     distinct: options.distinct ?? false,
   };
@@ -138,13 +138,33 @@ function isEnforcedPair({ by, mode }: Rule): boolean {
   return by === 'resource+ip' && mode === 'enforce';
 }
 
+/** Whether the rule counts the failures of many users. A success takes its own pair's failures out of such a rule. */
+export function isShared({ by }: Rule): boolean {
+  return by === 'ip' || by === 'site';
+}
+
 /**
- * The rules for a client with no trusted device. Address rules skip an address on the allow list. They also skip
- * an unreadable one if a pair rule is enforced, because all such clients would be locked out together.
+ * The rules for a client with no trusted device. An address on the allow list skips the shared ones. An unreadable
+ * address skips the address rules if a pair rule is enforced, because all such clients would be locked out together.
  */
 export function rulesForStranger(rules: readonly Rule[], isAllowed: boolean, hasAddress: boolean): readonly Rule[] {
-  const hasPairRule = rules.some(isEnforcedPair);
-  return isAllowed || (!hasAddress && hasPairRule) ? rules.filter((rule) => rule.by !== 'ip') : rules;
+  if (isAllowed) return rules.filter((rule) => !isShared(rule));
+  return !hasAddress && rules.some(isEnforcedPair) ? rules.filter((rule) => rule.by !== 'ip') : rules;
+}
+
+export interface Trust {
+  readonly trustDevices?: boolean;
+  readonly trustAddresses?: boolean;
+}
+
+/** Anyone can trip a rule by site, so it may be enforced only if known clients skip it. `path` is for the error. */
+export function checkSiteRules(rules: RuleSet, trust: Trust, path: string): RuleSet {
+  const resolved = toRules(rules, trust.trustAddresses);
+  const enforced = resolved.find(({ by, mode }) => by === 'site' && mode === 'enforce');
+  if (!enforced || trust.trustDevices || resolved.some(({ remembersSignIns }) => remembersSignIns)) return rules;
+  const problem = `${path}.${enforced.name}.mode is 'enforce' by 'site', which would let anyone shut everybody out`;
+  const remedy = "turn on trustDevices, or trustAddresses with an enforced pair rule, or use 'challenge' or 'shadow'";
+  throw new LimiterError('INVALID_POLICY', `${problem}; ${remedy}.`, [path, enforced.name, 'mode']);
 }
 
 /** A policy may change any rule's thresholds and mode, and add rules, which start in shadow mode. */

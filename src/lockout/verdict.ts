@@ -94,19 +94,34 @@ export function tally(item: Item, rule: Rule, nowMs: number): Tally {
   const servedAtMs = lockEndMs(item, rule, nowMs);
   // With clock skew, keep the failures that are dated after the lock's end.
   const tickets = ticketsInWindow(item, rule, nowMs).filter((ticket) => timeOf(ticket) >= (servedAtMs ?? 0));
-  const remembersStrikes = isProgressive(rule) && strikesEndOf(item) > secondAfter(nowMs);
+  const remembersStrikes = isProgressive(rule) && strikesEndSeconds(item, rule) > secondAfter(nowMs);
   if (!remembersStrikes) return { tickets, strikes: 0 };
   return { tickets, strikes: servedAtMs === undefined ? strikes : strikes + 1 };
 }
 
-/** For a progressive rule, the moment from which nothing counts any more is also the end of the quiet day. */
+/** How long after an attempt its counter may still be needed. For a progressive rule that is at least a quiet day. */
+function memoryMs(rule: Rule): number {
+  return Math.max(isProgressive(rule) ? DAY_MS : 0, rule.windowMs, ...rule.lockForMs);
+}
+
+/**
+ * Strikes last until a quiet day after the last lock. A failure that still stands begins that day again, and a sign-in
+ * does not. A whole site is never a day without a failure, so there only the lock counts.
+ */
+function strikesEndSeconds(item: Item, rule: Rule): number {
+  const failuresMs = rule.by === 'site' ? [] : ticketsIn(item).map(timeOf);
+  const afterFailures = Math.min(secondAfter(Math.max(0, ...failuresMs) + memoryMs(rule)), item.expiresAtSeconds ?? 0);
+  return Math.max(strikesEndOf(item), afterFailures);
+}
+
 function lifetime(rule: Rule, nowMs: number, lockedUntilMs?: number): Lifetime {
   const quietMs = isProgressive(rule) ? DAY_MS : 0;
-  const neededUntilMs = lockedUntilMs ? lockedUntilMs + quietMs : nowMs + Math.max(quietMs, ...rule.lockForMs);
-  const endSeconds = secondAfter(Math.max(neededUntilMs, nowMs + rule.windowMs));
-  if (!rule.remembersSignIns) return { expiresAtSeconds: endSeconds };
+  const neededUntilMs = lockedUntilMs
+    ? Math.max(lockedUntilMs + quietMs, nowMs + rule.windowMs)
+    : nowMs + memoryMs(rule);
+  const endSeconds = secondAfter(neededUntilMs);
   // Any write may be the last, and must not let the item expire while its address is familiar.
-  const expiresAtSeconds = Math.max(endSeconds, secondAfter(nowMs + FAMILIAR_FOR_MS));
+  const expiresAtSeconds = Math.max(endSeconds, rule.remembersSignIns ? secondAfter(nowMs + FAMILIAR_FOR_MS) : 0);
   return isProgressive(rule) ? { expiresAtSeconds, strikesEndSeconds: endSeconds } : { expiresAtSeconds };
 }
 
@@ -129,6 +144,7 @@ export function reserving(
     expected: { tokens: item.tokens, lockedUntilMs: item.lockedUntilMs, strikes: item.strikes },
     kept: tickets,
     strikes: strikes || undefined,
+    strikesEndSeconds: strikes ? strikesEndSeconds(item, rule) : undefined,
     pastFailures: failuresSinceSignIn(item, without(ticketsIn(item), tickets)) || undefined,
   };
 }

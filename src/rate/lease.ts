@@ -42,7 +42,7 @@ export class Lease {
   async handBack(counter: UnitCounter): Promise<void> {
     for (let units = this.#unused; units > 0; units = this.#unused) {
       this.#unused = 0;
-      await counter.giveBack({ ...this.#paid, units });
+      await counter.returnUnused({ ...this.#paid, units });
     }
   }
 

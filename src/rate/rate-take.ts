@@ -68,7 +68,8 @@ export class RateTake implements PendingTake<RateDecision> {
     reportDecision(report, counter.calls, hashes, decision.allowed ? undefined : decision);
 
     // Of the takes that shared a write, the last one looks after the item.
-    if (this.#spent?.laterUnits !== 0) return;
+    const isLastOfWrite = this.#spent?.laterUnits === 0;
+    if (!isLastOfWrite) return;
     if (counter.quota.endsAtMs && inView(this.#item, counter.quota, counter.now()).length > SLICES_IN_WINDOW) {
       const remedy = "give the same time for all of a caller's period, and not one that is counted from now";
       warn(report, 'RESETS_AT_MOVES', `resetsAt keeps changing for one key, whose item grows with it; ${remedy}.`);
@@ -77,8 +78,8 @@ export class RateTake implements PendingTake<RateDecision> {
     await counter.tidy(this.#item);
   }
 
-  /** `hasRoom` asks the counter, where that is needed. */
-  async #ask(hasRoom: () => Promise<boolean>): Promise<void> {
+  /** Records whether the take fits. `spendOrLook` is run only where the counter has a say, and returns whether it fits. */
+  async #ask(spendOrLook: () => Promise<boolean>): Promise<void> {
     const { counter, cost, isCounted } = this.request;
     const isSuspended = counter.quota.limit === 0;
     if (!isCounted) {
@@ -86,7 +87,7 @@ export class RateTake implements PendingTake<RateDecision> {
       return;
     }
     try {
-      if (isSuspended || !(await hasRoom())) this.#reason = 'rate';
+      if (isSuspended || !(await spendOrLook())) this.#reason = 'rate';
     } catch (error) {
       const reason = reasonFor(error);
       this.#item = counter.known();

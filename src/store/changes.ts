@@ -30,6 +30,8 @@ export function applyChange(item: Item, change: Change): Item | undefined {
       return tickets.release(item, change);
     case 'remember':
       return tickets.remember(item, change);
+    case 'excuse':
+      return tickets.excuse(item, change);
     case 'withdrawTickets':
       return tickets.withdrawTickets(item, change);
     case 'tidyTickets':

@@ -115,7 +115,7 @@ const CHECKS: Readonly<Record<string, (subject: Subject) => Promise<void>>> = {
   async 'locks only the tickets that were seen, and only once'({ expectApplied, expectItem }) {
     await expectApplied([true, false, true, false], reserve('a'), lock('ab'), reserve('b'), lock('ac'));
     await expectApplied(
-      [true, true, false, false],
+      [true, false, false, false],
       lock('ba'),
       lock('ab'),
       lock('ab', 60),

@@ -3,7 +3,7 @@ export type Receipt = readonly [serial: number, units?: number];
 
 /** What a store keeps under one key. An absent item reads as `{}`. */
 export interface Item {
-  /** A set of tickets: one for each failure, attempt in flight or slot. Never an empty list. */
+  /** The tickets, under their stored name: one for each failure, attempt in flight or slot. Never an empty list. */
   readonly tokens?: readonly string[];
   readonly lockedUntilMs?: number;
   /** How many tickets the lock counted. The lock is void once one of them has been withdrawn. */
@@ -14,7 +14,7 @@ export interface Item {
   readonly strikesEndSeconds?: number;
   /** A pair counter's last success, which makes its address familiar. */
   readonly signIn?: string;
-  /** Failures since that success whose tickets have been dropped. */
+  /** Failures since that success whose tickets have been dropped, less those that were only repeats. */
   readonly pastFailures?: number;
   /** The hash of a pair counter's client. Nothing else tells an operator whose counter it is. */
   readonly client?: string;

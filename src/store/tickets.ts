@@ -7,7 +7,7 @@ export interface Lifetime extends Expiring {
   readonly strikesEndSeconds?: number;
 }
 
-/** Adds a ticket if there is room, no lock and no expired strike. */
+/** Adds a ticket if there is room, no lock and no expired strike. It never moves the end of the strikes. */
 export interface Reserve extends LeavesReceipt, Lifetime {
   readonly kind: 'reserve';
   readonly ticket: string;
@@ -28,7 +28,7 @@ export interface Restart extends LeavesReceipt, Lifetime {
   readonly client?: string;
 }
 
-/** Sets the lock's end if the tickets are still exactly these, and there is no other lock. */
+/** Sets the lock's end if the tickets are still exactly these, and there is no lock yet. */
 export interface Lock extends Lifetime {
   readonly kind: 'lock';
   readonly tickets: readonly string[];
@@ -52,6 +52,12 @@ export interface Remember extends LeavesReceipt, Expiring {
   readonly client?: string;
 }
 
+/** Takes one off the failures since the last sign-in, if `ticket` is there. The ticket stays. */
+export interface Excuse extends LeavesReceipt {
+  readonly kind: 'excuse';
+  readonly ticket: string;
+}
+
 /** Removes tickets, and leaves the receipt of their reservation. If the reservation arrives later, it does not apply. */
 export interface WithdrawTickets extends LeavesReceipt, Expiring {
   readonly kind: 'withdrawTickets';
@@ -64,7 +70,7 @@ export interface TidyTickets extends DropsReceipts {
   readonly dropTickets: readonly string[];
 }
 
-export type TicketChange = Reserve | Restart | Lock | Release | Remember | WithdrawTickets | TidyTickets;
+export type TicketChange = Reserve | Restart | Lock | Release | Remember | Excuse | WithdrawTickets | TidyTickets;
 
 export function ticketsIn({ tokens = [] }: Item): readonly string[] {
   return tokens;
@@ -82,20 +88,20 @@ export function hasRoom(item: Item, { capacity, nowSeconds }: Pick<Reserve, 'cap
 }
 
 export function reserve(item: Item, change: Reserve): Item | undefined {
-  return hasRoom(item, change) ? addTicket(item, ticketsIn(item), change) : undefined;
+  const { strikesEndSeconds = change.strikesEndSeconds } = item;
+  return hasRoom(item, change) ? addTicket({ ...item, strikesEndSeconds }, ticketsIn(item), change) : undefined;
 }
 
 export function restart(item: Item, change: Restart): Item | undefined {
-  const { expected, kept, strikes, pastFailures } = change;
+  const { expected, kept, strikes, strikesEndSeconds, pastFailures } = change;
   if (item.lockedUntilMs !== expected.lockedUntilMs || item.strikes !== expected.strikes) return undefined;
   if (!hasExactly(item, ticketsIn(expected))) return undefined;
-  return addTicket({ ...unlocked(item), strikes, pastFailures }, kept, change);
+  return addTicket({ ...unlocked(item), strikes, strikesEndSeconds, pastFailures }, kept, change);
 }
 
 export function lock(item: Item, change: Lock): Item | undefined {
   const { tickets, lockedUntilMs, expiresAtSeconds, strikesEndSeconds } = change;
-  const hasOtherLock = item.lockedUntilMs !== undefined && item.lockedUntilMs !== lockedUntilMs;
-  if (hasOtherLock || !hasExactly(item, tickets)) return undefined;
+  if (item.lockedUntilMs !== undefined || !hasExactly(item, tickets)) return undefined;
   return { ...item, lockedUntilMs, lockedTickets: tickets.length, expiresAtSeconds, strikesEndSeconds };
 }
 
@@ -110,6 +116,11 @@ export function remember(item: Item, change: Remember): Item | undefined {
   const { signIn, client = item.client, expiresAtSeconds } = change;
   if (hasReceipt(item, change.receipt)) return undefined;
   return withReceipt({ ...item, signIn, pastFailures: undefined, client, expiresAtSeconds }, change);
+}
+
+export function excuse(item: Item, change: Excuse): Item | undefined {
+  if (hasReceipt(item, change.receipt) || !ticketsIn(item).includes(change.ticket)) return undefined;
+  return withReceipt({ ...item, pastFailures: (item.pastFailures ?? 0) - 1 }, change);
 }
 
 export function withdrawTickets(item: Item, change: WithdrawTickets): Item {
@@ -128,10 +139,10 @@ export function withTickets(item: Item, tickets: readonly string[]): Item {
 }
 
 function addTicket(item: Item, others: readonly string[], change: Reserve | Restart): Item | undefined {
-  const { ticket, client = item.client, expiresAtSeconds, strikesEndSeconds } = change;
+  const { ticket, client = item.client, expiresAtSeconds } = change;
   if (hasReceipt(item, change.receipt)) return undefined;
   const tokens = [...others.filter((other) => other !== ticket), ticket];
-  return withReceipt({ ...item, tokens, client, expiresAtSeconds, strikesEndSeconds }, change);
+  return withReceipt({ ...item, tokens, client, expiresAtSeconds }, change);
 }
 
 function withoutTickets(item: Item, tickets: readonly string[]): Item {

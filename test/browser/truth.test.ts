@@ -64,6 +64,18 @@ async function linkFor(page, name) {
 
 const ban = (seconds) => fulfilling(refusalProblem({ reason: 'denied', rule: 'ban', retryAfterSeconds: seconds }));
 
+test('a wave of stuffing is not blamed on the visitor, who is offered a link', async () => {
+  const page = await visit(url, PHONE);
+  await page.route(
+    /\/login$/,
+    fulfilling(refusalProblem({ reason: 'locked', retryAfterSeconds: 3000, siteWide: true })),
+  );
+  await page.signIn('someone@example.com', 'right');
+  const banner = await page.locator('#lock').innerText();
+  expect(banner).toMatch(/New sign-ins are paused.*not about your account.*signed in from before.*Email me a link/s);
+  expect(banner).not.toMatch(/failed attempts/);
+});
+
 describe('the mailed link', () => {
   test.each(['unlock --revoke-devices', 'user remove'])('says that it no longer works after %s', async (command) => {
     const { name, page } = await lockedVisitor(PHONE);

@@ -21,7 +21,11 @@ const identity = (namespace, name, dimensions, service) => `${namespace} ${name}
 async function emitMetrics() {
   const write = vi.spyOn(process.stdout, 'write').mockImplementation(() => true);
   const onEvent = powertoolsEvents({ logger: new Logger({ logLevel: 'SILENT' }), service: SERVICE });
-  const rules = { pair: { by: 'resource+ip' }, candidate: { by: 'resource', maxFailures: 3 } };
+  const rules = {
+    pair: { by: 'resource+ip' },
+    candidate: { by: 'resource', maxFailures: 3 },
+    site: { by: 'site', maxFailures: 5 },
+  };
   const lockout = createWorld().lockout({ rules, onEvent });
   await fail(lockout, 1);
   await attempt(lockout, 'success');
@@ -96,10 +100,10 @@ test('no metric carries a key or a client', () => {
   expect(JSON.stringify(emitted)).not.toContain('v1#');
 });
 
-test('each of the six alarms goes to the topic, and has its section in the runbook', () => {
+test('each of the seven alarms goes to the topic, and has its section in the runbook', () => {
   const alarms = resourcesOf(template, 'CloudWatch::Alarm');
   const runbook = readFileSync('docs/operating.md', 'utf8');
-  expect(alarms).toHaveLength(6);
+  expect(alarms).toHaveLength(7);
   for (const { AlarmActions, AlarmDescription } of alarms) {
     expect(AlarmActions).toEqual(resourcesOf(template, 'SNS::Topic').map(({ id }) => id));
     expect(runbook).toContain(`### ${/See (\w+) in/.exec(AlarmDescription)[1]}\n`);

@@ -50,7 +50,10 @@ describe('a botnet of 500 addresses', () => {
     const lockout = world.lockout({ rules: loginRules(toSettings()) });
     await inTurn(500, (index) => attempt(lockout, 'failure', fromElsewhere(index)));
     expect((await attempt(lockout, 'success')).allowed).toBe(true);
-    expect(world.eventsOf('tripped')).toMatchObject([{ rule: 'account', by: 'resource' }]);
+    expect(world.eventsOf('tripped')).toMatchObject([
+      { rule: 'account', by: 'resource' },
+      { rule: 'site', by: 'site' },
+    ]);
   });
 });
 

@@ -52,7 +52,7 @@ describe('in a simulated month, the recommended rules', () => {
     ['100 addresses, one account', 600, 100],
   ])('give %s %i guesses, and with mail %i', async (name, ...expected) => {
     const totalUnder = async (rules) => (await guessesByDay(RULE_SETS[rules], ATTACKS[name])).at(-1);
-    expect([await totalUnder('Recommended'), await totalUnder('Recommended, with mail')]).toEqual(expected);
+    expect([await totalUnder('Recommended'), await totalUnder('Enforced')]).toEqual(expected);
   });
 
   test('give a spray at most 300 a day, even one that lets its strikes lapse', async () => {
@@ -75,14 +75,14 @@ describe('in a simulated month, the recommended rules', () => {
     expect(count).toBeLessThanOrEqual(9000);
   });
 
-  // The benchmark's larger crowd behind one address gets a few more refusals on the first day.
-  test('refuse no more honest sign-ins of 150 users than hourly ones', async () => {
-    const [hourly, recommended] = await inTurn(2, (side) =>
-      honestSignIns(RULE_SETS[['Hourly rules', 'Recommended'][side]], 150),
-    );
-    expect(hourly.refused).toBeGreaterThan(0);
-    expect(recommended.refused).toBeLessThanOrEqual(hourly.refused);
-  });
+  test.each(['Recommended', 'Enforced', 'No trust options'])(
+    '%s: no shared rule refuses any of 300 users',
+    async (name) => {
+      const { sent, refusedBy } = await honestSignIns(RULE_SETS[name], 300);
+      expect(sent).toBeGreaterThan(5000);
+      expect(Object.keys(refusedBy).filter((rule) => rule === 'address' || rule === 'site')).toEqual([]);
+    },
+  );
 });
 
 test("a rule's '1M' is warned of, as it means a minute", () => {
@@ -122,13 +122,13 @@ describe('a familiar address', () => {
   });
 
   test.each([
-    ['slowly', ({ failSlowly }) => failSlowly(30, () => ({ ...ALICE, guess: 'x' }))],
+    ['slowly', ({ failSlowly }) => failSlowly(30, () => ({ ...ALICE, guess: `guess ${guesses++}` }))],
     [
       'in bursts',
       async ({ world, lockout }) => {
         const bursts = await inTurn(5, () => {
           world.pass(301);
-          return inParallel(20, () => attempt(lockout, 'failure', { ...ALICE, guess: 'x' }));
+          return inParallel(20, () => attempt(lockout, 'failure', { ...ALICE, guess: `guess ${guesses++}` }));
         });
         return bursts.flat();
       },
@@ -249,7 +249,8 @@ describe('a repeated wrong password', () => {
   });
 
   test('costs one more write, and a repeat its refunds', async () => {
-    const { lockout } = setUp('enforce', {}, dynamo.store);
+    const { site: _, ...rules } = recommendedRules({ account: 'enforce' });
+    const { lockout } = setUp('enforce', { rules }, dynamo.store);
     const writesFor = async (guess) => {
       const calls = await dynamo.proxy.callsOf(() => attempt(lockout, 'failure', { ...ALICE, guess }));
       return calls.filter(({ action }) => action === 'UpdateItem').length;

@@ -88,13 +88,18 @@ describe('requests share their writes', () => {
     expect([countAllowed(results), fleet.eventsOf('degraded')]).toEqual([200, []]);
   });
 
-  for (const gapMs of [0, 1]) {
+  for (const [gapMs, replyMs] of [
+    [0, 1],
+    [1, 1],
+    [10, 70],
+  ]) {
     story(
       `a dear take refuses no cheap one, ${gapMs} ms behind it`,
       limiterWith({ limit: 1000 }),
       async ({ fleet, time, a, b }) => {
         await fleet.on(b, costing(900));
         await time.sleep(2 * 3_600_000);
+        fleet.fault = () => ({ replyMs });
         const results = await atOnce(fleet, a, 102, async (limiter, index, pause) => {
           if (gapMs && index > 1) await pause(gapMs);
           return limiter.take('k', { cost: [600, 400][index] ?? 1 });
@@ -163,6 +168,35 @@ describe('lost writes', () => {
     expect(fleet.calls.length).toBeLessThan(50);
   });
 
+  story('refunds on a hung key are no outage, even on a cold instance', monthly, async ({ fleet, b }) => {
+    await fleet.on(b, costing(100));
+    fleet.fault = ({ key }) => key.sort !== 'probe' && 'hang';
+    const cold = fleet.instance();
+    await inTurn(2, () => fleet.on(cold, (limiter) => limiter.adjust('k', -1)));
+    expect(fleet.eventsOf('degraded')).toEqual([]);
+  });
+
+  story('a hung key seldom holds up the requests for other keys', monthly, async ({ fleet, a }) => {
+    await fleet.on(a, take);
+    const hung = fleet.calls.at(-1).key;
+    fleet.fault = ({ key }) => key.sort === hung.sort && 'hang';
+    await fleet.on(a, take);
+    const others = await inTurn(20, () => fleet.on(a, (limiter) => limiter.take('other')));
+    expect(others.filter((request) => tookMs(request) > 20)).toEqual([]);
+  });
+
+  story(
+    'a late reply does not bring back units that were refunded',
+    limiterWith({ limit: 100 }),
+    async ({ fleet, a }) => {
+      const taken = await fleet.on(a, costing(99));
+      const faults = [{ replyMs: 50 }];
+      fleet.fault = () => faults.shift();
+      await fleet.on(a, (limiter, pause) => Promise.all([take(limiter), pause(5).then(() => taken.settle(1))]));
+      expect(await fleet.on(a, take)).toMatchObject({ remaining: 97 });
+    },
+  );
+
   story('a flood at one pair is refused from what the first replies showed', lockoutWith(), async ({ fleet, a }) => {
     fleet.calls.length = 0;
     const results = await atOnce(fleet, a, 1000, (lockout, _, pause) => signIn('failure', ALICE)(lockout, pause));
@@ -197,6 +231,51 @@ describe('an outage never lowers what was stored', () => {
     await fleet.on(a, (limiter) => limiter.peek('k'));
     expect([await used(fleet), dropsIn(fleet).length]).toEqual([5000, 1]);
   });
+
+  story('nor when its refund is what overflows the outbox', monthly, async ({ fleet, a, b, recover }) => {
+    await fleet.on(b, costing(40));
+    fleet.fault = () => 'error';
+    await fleet.on(a, async (limiter) => {
+      const taken = await limiter.take('k', { cost: 50 });
+      await inTurn(4999, (index) => limiter.take(`tenant-${index}`));
+      await taken.settle(0);
+    });
+    await recover();
+    await fleet.on(a, (limiter) => limiter.peek('k'));
+    expect(await used(fleet)).toBe(40);
+  });
+
+  story('a negative adjustment takes nothing off later takes', monthly, async ({ fleet, a, recover }) => {
+    await fleet.on(a, costing(10));
+    fleet.fault = () => 'error';
+    await inTurn(3, () => fleet.on(a, take));
+    await fleet.on(a, (limiter) => limiter.adjust('k', -100));
+    await fleet.on(a, costing(80));
+    await recover();
+    await fleet.on(a, (limiter) => limiter.peek('k'));
+    expect(await used(fleet)).toBe(80);
+  });
+
+  story("a take from under 'allow' is settled after its charge is stored", monthly, async ({ fleet, recover }) => {
+    const instance = fleet.instance({ onStoreError: 'allow' });
+    fleet.fault = () => 'error';
+    const taken = (await inTurn(3, () => fleet.on(instance, costing(50)))).at(-1);
+    await recover();
+    await fleet.on(instance, (limiter) => limiter.peek('k').then(() => taken.settle(5)));
+    expect(await used(fleet)).toBe(105);
+  });
+
+  story(
+    'its units count before a slow charge has stored them',
+    limiterWith({ limit: 100, window: '1h' }),
+    async ({ fleet, a, recover }) => {
+      fleet.fault = () => 'error';
+      await atOnce(fleet, a, 100, take);
+      await recover();
+      fleet.fault = ({ change }) => change?.kind === 'spend' && change.ifAtMost === undefined && { arrivalMs: 250 };
+      expect([countAllowed(await atOnce(fleet, a, 100, take)), await used(fleet)]).toEqual([0, 100]);
+    },
+  );
 
   story('a refund that is given up is reported', monthly, async ({ fleet, a, b, recover }) => {
     const taken = await fleet.on(a, costing(1000));

@@ -6,10 +6,11 @@ import { settlingStory, slotsStory } from './metering-stories.js';
 import { monthStory } from './month-story.js';
 import { rateStory } from './rate-story.js';
 import { simulate } from './time.js';
+import { waveStory } from './wave-story.js';
 
 /** The seed also chooses the weather. */
 export async function runSeed(seed) {
-  const oneRequestEach = [lockoutStory, rateStory, billingStory, monthStory, settlingStory, slotsStory];
+  const oneRequestEach = [lockoutStory, rateStory, billingStory, monthStory, settlingStory, slotsStory, waveStory];
   for (const story of [...oneRequestEach, busyBillingStory, busyLimitStory, busyLoginStory]) {
     await simulate(seed, (time) => story(time, WEATHERS[seed % WEATHERS.length]));
   }

@@ -50,6 +50,7 @@ const FIELDS = {
   },
   release: { ticket, tickets, forgetStrikes: fc.boolean(), signIn: optional(signIn), dropReceipts },
   remember: { ...once, signIn, client, expiresAtSeconds },
+  excuse: { ...once, ticket },
   withdrawTickets: { ...once, tickets, expiresAtSeconds },
   tidyTickets: { dropTickets: tickets, dropReceipts },
   spend: {
@@ -77,7 +78,18 @@ const FIELDS = {
 
 /** The kinds that meet on one item, with the commoner ones repeated. */
 const ITEMS = [
-  ['reserve', 'reserve', 'restart', 'restart', 'lock', 'release', 'remember', 'withdrawTickets', 'tidyTickets'],
+  [
+    'reserve',
+    'reserve',
+    'restart',
+    'restart',
+    'lock',
+    'release',
+    'remember',
+    'excuse',
+    'withdrawTickets',
+    'tidyTickets',
+  ],
   ['reserve', 'reserve', 'reserve', 'restart', 'release'],
   ['spend', 'spend', 'spend', 'refund', 'refund', 'withdrawSpend', 'withdrawSpend', 'tidySlices'],
   ['noteGuess'],

@@ -14,7 +14,7 @@ import unlocks from '../fixtures/format-v2-unlocks.json' with { type: 'json' };
 import v3 from '../fixtures/format-v3.json' with { type: 'json' };
 import metering from '../fixtures/format-v3-metering.json' with { type: 'json' };
 import { useDynamo } from '../support/dynamo.js';
-import { ALICE, attempt, createWorld, fail } from '../support/world.js';
+import { ALICE, attempt, createWorld, fail, inTurn } from '../support/world.js';
 
 const dynamo = useDynamo();
 const { secret, rules } = v1;
@@ -132,7 +132,10 @@ describe('version 3', () => {
 
   test('a familiar address with its strike and its past failures', async () => {
     const lockout = newLockout('enforce');
-    expect((await fail(lockout, 4, { ...ALICE, guess: 'old' })).at(-1)).toMatchObject({ retryAfterSeconds: 900 });
+    const last = (await inTurn(4, (index) => attempt(lockout, 'failure', { ...ALICE, guess: `new ${index}` }))).at(-1);
+    // This tenth failure makes the address a stranger, so the wait is the account's.
+    expect(last).toMatchObject({ rule: 'pair', retryAfterSeconds: 30 * 86_400 });
+    expect((await lockout.inspect(ALICE)).counters.find(({ rule }) => rule === 'pair').retryAfterSeconds).toBe(900);
     world.pass(900);
     expect(await lockout.begin({ ...ALICE, guess: 'old' })).toMatchObject({ rule: 'account' });
   });

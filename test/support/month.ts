@@ -6,22 +6,14 @@ import { addressNumber, attempt, createWorld, START_MS, times } from './world.js
 export const DAYS = 30;
 const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
 
-const hourly = (mode) => ({
-  rules: {
-    pair: { by: 'resource+ip' },
-    address: { by: 'ip', maxFailures: 100, window: '15m', lockFor: '15m' },
-    account: { by: 'resource', maxFailures: 100, window: '1h', lockFor: '1h', mode },
-  },
-  trustDevices: true,
-});
-const monthly = (account) => ({ rules: recommendedRules({ account }), trustDevices: true, trustAddresses: true });
+const trusting = (modes) => ({ rules: recommendedRules(modes), trustDevices: true, trustAddresses: true });
 
-/** "With mail" is the account rule enforced. */
+/** Enforcing the account and site rules is for a deployment that can mail its users a way in. */
 export const RULE_SETS = {
-  'Hourly rules': hourly('shadow'),
-  'Hourly rules, with mail': hourly('enforce'),
-  Recommended: monthly('ration'),
-  'Recommended, with mail': monthly('enforce'),
+  'No trust options': { rules: recommendedRules() },
+  Recommended: trusting(),
+  Enforced: trusting({ account: 'enforce', site: 'enforce' }),
+  Challenge: trusting({ account: 'challenge', site: 'challenge' }),
 };
 
 function lockoutsOf(options) {
@@ -57,6 +49,8 @@ export async function guessesByDay(options, { addresses, gapMs, accountOf }) {
   return byDay.map((count) => (total += count));
 }
 
+const typosOf = (random) => (random() < 1 / 8 ? 1 + Math.floor(-Math.log(1 - random()) * 1.2) : 0);
+
 /**
  * A third of the users share one address. Each signs in on six days in ten, one time in twenty from a new address
  * and one time in five with no cookie. One sign-in in eight begins with typos. One user in fifty has a phone that
@@ -71,7 +65,7 @@ function plansOf(userCount) {
     const elsewhere = () => `100.64.${Math.floor(random() * 256)}.${Math.floor(random() * 256)}`;
     for (let day = 0; day < DAYS; day++) {
       if (random() > 0.6) continue;
-      const typos = random() < 1 / 8 ? 1 + Math.floor(-Math.log(1 - random()) * 1.2) : 0;
+      const typos = typosOf(random);
       const atMs = day * DAY + 8 * HOUR + Math.floor(random() * 10 * HOUR);
       plans.push({ atMs, resource, ip: random() < 0.05 ? elsewhere() : home, typos, hasCookie: random() < 0.8 });
     }
@@ -81,25 +75,62 @@ function plansOf(userCount) {
       plans.push({ atMs, resource, ip: random() < 0.5 ? home : elsewhere(), isOldPhone: true });
     }
   }
-  return plans.sort((a, b) => a.atMs - b.atMs);
+  return plans;
 }
 
-/** Returns how many right passwords were sent, and how many of those were refused. Nobody attacks. */
-export async function honestSignIns(options, userCount) {
+/** A mobile carrier's one address has 500 people a day, who are new each day and keep no cookie. */
+function carrierPlans() {
+  const random = seededRandom(2);
+  return times(DAYS * 500, (person) => ({
+    atMs: Math.floor((person * DAY) / 500),
+    resource: `person${person}`,
+    ip: '192.0.2.2',
+    typos: typosOf(random),
+  }));
+}
+
+/** Each guess is at another account, from another address. */
+function wavePlans(size, day) {
+  return times(size, (index) => ({
+    atMs: day * DAY + Math.floor((index * DAY) / size),
+    resource: `user${index}`,
+    ip: `10.${index >> 16}.${(index >> 8) & 255}.${index & 255}`,
+    isStuffing: true,
+  }));
+}
+
+/** Returns how many right passwords were sent, which rules refused them, and how many stolen ones were checked. */
+async function play(options, plans) {
   const { world, any } = lockoutsOf(options);
-  const cookies = new Map();
-  const counts = { sent: 0, refused: 0 };
-  for (const { atMs, resource, ip, typos, hasCookie, isOldPhone } of plansOf(userCount)) {
+  const [cookies, familiarPairs] = [new Map(), new Set()];
+  const counts = { sent: 0, refusedBy: {}, knownRefusedBySite: 0, stolenChecked: 0 };
+  for (const { atMs, resource, ip, typos, hasCookie, isOldPhone, isStuffing } of plans.sort(
+    (a, b) => a.atMs - b.atMs,
+  )) {
     world.nowMs = START_MS + atMs;
     const request = { resource, ip, device: hasCookie ? cookies.get(resource) : undefined };
+    if (isStuffing) {
+      if ((await attempt(any(), 'failure', { ...request, guess: 'stolen' })).allowed) counts.stolenChecked += 1;
+      continue;
+    }
     for (let count = 0; count < (isOldPhone ? 6 : typos); count++) {
       await attempt(any(), 'failure', { ...request, guess: isOldPhone ? 'old' : `typo ${atMs} ${count}` });
     }
     if (isOldPhone) continue;
-    const { allowed, device } = await attempt(any(), 'success', { ...request, guess: 'right' });
+    const { allowed, device, rule } = await attempt(any(), 'success', { ...request, guess: 'right' });
     if (device) cookies.set(resource, device);
     counts.sent += 1;
-    if (!allowed) counts.refused += 1;
+    if (allowed) familiarPairs.add(`${resource} ${ip}`);
+    else counts.refusedBy[rule] = (counts.refusedBy[rule] ?? 0) + 1;
+    if (rule === 'site' && (request.device || familiarPairs.has(`${resource} ${ip}`))) counts.knownRefusedBySite += 1;
   }
   return counts;
 }
+
+export const honestSignIns = (options, userCount) => play(options, plansOf(userCount));
+
+export const carrierSignIns = (options) => play(options, carrierPlans());
+
+/** Ten days of honest sign-ins, with a wave on the last. */
+export const waveAmong = (options, userCount, size) =>
+  play(options, [...plansOf(userCount).filter(({ atMs }) => atMs < 10 * DAY), ...wavePlans(size, 9)]);

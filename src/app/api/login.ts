@@ -57,7 +57,12 @@ export function loginHandler(
     .use(guard);
 }
 
-function wrongCredentials({ attemptsRemaining, retryAfterSeconds }: Settlement): HttpResponse {
+function wrongCredentials({ attemptsRemaining, retryAfterSeconds, siteWide }: Settlement): HttpResponse {
   const headers = { 'WWW-Authenticate': 'Bearer realm="login"' };
-  return problem(401, 'The username or password is wrong.', { attemptsRemaining, retryAfterSeconds }, headers);
+  return problem(
+    401,
+    'The username or password is wrong.',
+    { attemptsRemaining, retryAfterSeconds, siteWide },
+    headers,
+  );
 }

@@ -99,8 +99,8 @@ export function throttleAbove(quotas: readonly QuotaOptions[], { accountRate }: 
   return { rateLimit, burstLimit: Math.min(2 * rateLimit, MAX_BURST) };
 }
 
-export function loginRules({ maxFailures, window, lockFor, accountRule }: Settings): RuleSet {
-  const rules = recommendedRules({ account: accountRule });
+export function loginRules({ maxFailures, window, lockFor, accountRule, captcha }: Settings): RuleSet {
+  const rules = recommendedRules({ account: accountRule, site: captcha ? 'challenge' : 'shadow' });
   return { ...rules, pair: { ...rules.pair, maxFailures, window, lockFor } };
 }
 

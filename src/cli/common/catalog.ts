@@ -1,9 +1,11 @@
 import * as v from 'valibot';
 import { duration } from '../../base/duration.js';
+import { LimiterError } from '../../base/errors.js';
 import { check, fields, flag, isRecord, must } from '../../base/validate.js';
 import { limiterFields } from '../../limiter/options.js';
 import type { LockoutOptions } from '../../lockout/lockout.js';
-import { checkRules, DEFAULT_RULES, type RuleSet } from '../../lockout/rules.js';
+import { type RecommendedModes, recommendedRules } from '../../lockout/recommended.js';
+import { checkRules, checkSiteRules, DEFAULT_RULES, type RuleSet } from '../../lockout/rules.js';
 import { type CapOptions, capFields } from '../../rate/concurrency-limiter.js';
 import { type QuotaOptions, quotaFields } from '../../rate/quota.js';
 import { badInput } from './failures.js';
@@ -24,6 +26,7 @@ const quotaSchema = fields({ ...quotaFields, ipv6Prefix });
 const capSchema = fields({ ...capFields, ipv6Prefix });
 const lockoutSchema = fields({
   rules: v.optional(v.unknown(), DEFAULT_RULES),
+  modes: v.optional(v.unknown()),
   caseSensitive: v.optional(flag),
   trustDevices: v.optional(flag),
   trustAddresses: v.optional(flag),
@@ -40,8 +43,14 @@ export function toCatalog(data: unknown): Catalog {
 function toLimiter(name: string, coded: unknown): CodedLimiter {
   if (isRecord(coded) && 'maxHold' in coded) return check(capSchema, coded, 'INVALID_OPTIONS', [name]);
   if (isRecord(coded) && 'limit' in coded) return check(quotaSchema, coded, 'INVALID_OPTIONS', [name]);
-  const lockout = check(lockoutSchema, coded, 'INVALID_OPTIONS', [name]);
-  return { ...lockout, rules: checkRules(lockout.rules, [name, 'rules']) };
+  const { rules, modes, ...lockout } = check(lockoutSchema, coded, 'INVALID_OPTIONS', [name]);
+  const isRecommended = typeof rules === 'string' && rules.trim().toLowerCase() === 'recommended';
+  if (modes !== undefined && !isRecommended) {
+    const problem = `${name}.modes is only for 'rules: recommended'`;
+    throw new LimiterError('INVALID_OPTIONS', `${problem}; give each of your rules its own mode.`, [name, 'modes']);
+  }
+  const checked = isRecommended ? recommendedRules(modes as RecommendedModes) : checkRules(rules, [name, 'rules']);
+  return { ...lockout, rules: checkSiteRules(checked, lockout, name) };
 }
 
 export function isLockout(coded: CodedLimiter): coded is CodedLockout {

@@ -35,6 +35,8 @@ export interface Deployment {
   readonly dynamo: DynamoDBClient;
   readonly store: Store;
   readonly catalog: Catalog;
+  /** Nothing described the limiters, so the catalog is only the library's default. */
+  readonly isCatalogAssumed: boolean;
   readonly accounts: Accounts | undefined;
   secret(): Promise<string>;
 }
@@ -70,6 +72,7 @@ export async function findDeployment(flags: TargetFlags, terminal: Terminal): Pr
     dynamo,
     store,
     catalog: catalogOf(flags, terminal, Limiters),
+    isCatalogAssumed: !flags.limiters && !Limiters,
     accounts: AccountsTableName ? accountsTable(AccountsTableName, dynamo) : undefined,
     async secret() {
       if (!fetchSecret && terminal.secret) return terminal.secret;

@@ -6,13 +6,16 @@ import { limiterOf, lockoutOf, mailKeyOf } from '../common/limiters.js';
 import { type Answer, table, timeLeft } from '../common/terminal.js';
 import { explain } from './explanation.js';
 
+const ASSUMED_RULES =
+  "No --limiters file was given, so your rules are not known, and the library's default rule is assumed.";
+
 export async function status(deployment: Deployment, limiter: string | undefined, target: Target): Promise<Answer> {
   checkTarget(target);
   const warnings: string[] = [];
   const lockout = await lockoutOf(deployment, limiter, warnings);
   const inspection = await lockout.inspect(target);
   const account = await accountState(deployment, target.resource);
-  const notes = [...inspection.notes, ...warnings];
+  const notes = [...inspection.notes, ...(deployment.isCatalogAssumed ? [ASSUMED_RULES] : []), ...warnings];
   const counters = inspection.counters.length > 0 ? counterTable(inspection.counters) : ['No failures and no locks.'];
   const facts = table([...(account ? [['Account', account]] : []), ...hashRows(inspection)]);
   const explanation = [...explain(inspection), ...(await explainMails(deployment, lockout, target.resource))];
@@ -38,7 +41,7 @@ export async function unlock(
   ];
   const cleared = result.cleared.length > 0 ? ['Cleared:', ...counterTable(result.cleared)] : ['Nothing to clear.'];
   const left = [
-    'Left in place (unlock the account or the address alone to clear these):',
+    'Left in place (unlock the account, the address or --site alone to clear these):',
     ...counterTable(result.left),
   ];
   return {
@@ -47,13 +50,15 @@ export async function unlock(
   };
 }
 
-function checkTarget({ resource, ip, key, client }: Target): void {
+function checkTarget({ resource, ip, key, client, site }: Target): void {
   refuseHash(resource, 'it as --key for an account, or as --client for an address');
   refuseHash(ip, 'it as --client');
   if ((resource && key) || (ip && client))
     throw badInput('Give an account or its --key, and --ip or its --client, not both.');
-  if ([resource, ip, key, client].every((value) => value === undefined)) {
-    throw badInput('Give an account, --ip <address>, or both. For hashes from the logs, use --key and --client.');
+  if (!site && [resource, ip, key, client].every((value) => value === undefined)) {
+    throw badInput(
+      'Give an account, --ip <address>, both, or --site. For hashes from the logs, use --key and --client.',
+    );
   }
 }
 
@@ -84,17 +89,17 @@ function hashRows({ key, client, familiar }: Inspection): string[][] {
 }
 
 /** A rule that is not enforced locks nobody. */
-export function stateOf({ state, mode }: CounterStatus): string {
-  return state === 'locked' && mode !== 'enforce' ? 'tripped' : state;
+export function stateOf({ state, mode, unknownRule }: CounterStatus): string {
+  return state === 'locked' && mode !== 'enforce' && !unknownRule ? 'tripped' : state;
 }
 
 function counterTable(counters: readonly CounterStatus[]): string[] {
   const rows = counters.map((counter) => [
     counter.rule,
     counter.by,
-    counter.mode,
+    counter.unknownRule ? '?' : counter.mode,
     stateOf(counter),
-    `${counter.failures}/${counter.maxFailures}`,
+    `${counter.failures}/${counter.unknownRule ? '?' : counter.maxFailures}`,
     counter.retryAfterSeconds === undefined ? '-' : timeLeft(counter.retryAfterSeconds),
     counter.id.slice(0, 8),
     counter.client ?? '-',

@@ -4,7 +4,7 @@ import { isDuration, toMs } from '../../base/duration.js';
 import { LimiterError } from '../../base/errors.js';
 import { without } from '../../base/lists.js';
 import { isRecord } from '../../base/validate.js';
-import { monthWarnings, overrideRules, ruleFields, withDefaults } from '../../lockout/rules.js';
+import { checkSiteRules, monthWarnings, overrideRules, ruleFields, withDefaults } from '../../lockout/rules.js';
 import { toPolicy } from '../../policy/document.js';
 import { capFields, overrideCap } from '../../rate/concurrency-limiter.js';
 import { monthWarning, overrideQuota, quotaFields } from '../../rate/quota.js';
@@ -29,7 +29,7 @@ export function valuesInForce(document: unknown, catalog: Catalog): Map<string, 
     const own = overrides.get(name) ?? {};
     if (isCap(coded)) return [name, overrideCap(name, coded, own)];
     if (!isLockout(coded)) return [name, overrideQuota(name, coded, own)];
-    const rules = Object.entries(overrideRules(name, coded.rules, own));
+    const rules = Object.entries(checkSiteRules(overrideRules(name, coded.rules, own), coded, name));
     return [name, Object.fromEntries(rules.map(([rule, options]) => [rule, withDefaults(options)]))];
   });
   const { allow = [], deny = [] } = document as PolicyDocument;

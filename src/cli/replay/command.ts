@@ -52,10 +52,11 @@ export async function replay(
     for (const [label, policy] of policies) {
       const counts = tally(history);
       let done = 0;
-      await rehearse(history, lockout, policy, (row, refusedBy) => {
+      const onRow = (row: number, refusedBy: string | undefined): void => {
         counts.add(row, refusedBy);
         if (++done % 2000 === 0) progress(label, done / order.length);
-      });
+      };
+      await rehearse(history, lockout, policy, onRow, counts.addSiteTrip);
       runs.push([label, counts.totals()]);
     }
     return {

@@ -8,9 +8,10 @@ import type { History } from './history.js';
 /** Gives each row in time order to `onRow`, with the name of the rule that refused it, if one did. */
 export async function rehearse(
   history: History,
-  { name, rules, caseSensitive, trustAddresses, ipv6Prefix }: CodedLockout & { readonly name: string },
+  { name, rules, caseSensitive, trustDevices, trustAddresses, ipv6Prefix }: CodedLockout & { readonly name: string },
   policy: PolicyDocument,
   onRow: (row: number, refusedBy: string | undefined) => void,
+  onSiteTrip: () => void,
 ): Promise<void> {
   const { order, timesMs, isSuccess, names, spellings, devices, repeats, isLog } = history;
   // A long pause for garbage collection must not count as an outage.
@@ -24,12 +25,12 @@ export async function rehearse(
     secret: 'a replay keeps nothing, so any secret will do',
     // A log's names are hashes, in which case matters.
     caseSensitive: caseSensitive || isLog,
-    trustDevices: devices.size > 0,
+    trustDevices: trustDevices || devices.size > 0,
     trustAddresses,
     ipv6Prefix,
     policy: livePolicy(),
     now: () => nowMs,
-    onEvent: () => {},
+    onEvent: (event) => 'by' in event && event.by === 'site' && onSiteTrip(),
   });
 
   const lastGuesses = new Map<string, string>();

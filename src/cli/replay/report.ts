@@ -16,6 +16,8 @@ interface Refused {
 export interface Totals extends Refused {
   failures: number;
   successes: number;
+  /** How often a rule by site reached its threshold, in any mode. */
+  siteTrips: number;
   readonly byRule: Record<string, Refused>;
   /** Those with the most real sign-ins refused, most first. */
   readonly accounts: readonly { readonly account: string; readonly successesRefused: number }[];
@@ -23,8 +25,14 @@ export interface Totals extends Refused {
   readonly timeline: { readonly attempts: number[]; readonly refused: number[] };
 }
 
-export function tally(history: History): { add(row: number, refusedBy: string | undefined): void; totals(): Totals } {
-  const counts = { failures: 0, failuresRefused: 0, successes: 0, successesRefused: 0 };
+interface Tally {
+  add(row: number, refusedBy: string | undefined): void;
+  addSiteTrip(): void;
+  totals(): Totals;
+}
+
+export function tally(history: History): Tally {
+  const counts = { failures: 0, failuresRefused: 0, successes: 0, successesRefused: 0, siteTrips: 0 };
   const [byRule, byAccount] = [new Map<string, Refused>(), new Map<string, number>()];
   const timeline = { attempts: Array(TIMELINE_WIDTH).fill(0), refused: Array(TIMELINE_WIDTH).fill(0) };
   const [fromMs, toMs] = spanOf(history);
@@ -41,6 +49,9 @@ export function tally(history: History): { add(row: number, refusedBy: string | 
       timeline.refused[column] += 1;
       const name = history.names.at(row);
       if (kind === 'successes') byAccount.set(name, (byAccount.get(name) ?? 0) + 1);
+    },
+    addSiteTrip() {
+      counts.siteTrips += 1;
     },
     totals() {
       const worst = [...byAccount].sort(([, a], [, b]) => b - a).slice(0, ACCOUNTS_SHOWN);
@@ -77,6 +88,9 @@ export function describe(history: History, runs: readonly (readonly [label: stri
       ['', ...runs.map(([label]) => label.toUpperCase())],
       ...rowsFor('Guesses stopped', 'failures'),
       ...rowsFor('Real sign-ins refused', 'successes'),
+      ...(all.some(({ siteTrips }) => siteTrips > 0)
+        ? [['Site rule tripped', ...all.map(({ siteTrips }) => String(siteTrips))]]
+        : []),
     ]),
     '',
     ...drawTimeline(history, runs),

@@ -26,7 +26,7 @@ export class Deadline {
     const controller = new AbortController();
     const reply = work(controller.signal);
     if (await endsWithin(this.#halfwayAtTick - performance.now(), reply)) return reply;
-    this.#endsAtTick ??= this.#probe();
+    this.#endsAtTick ??= this.#probeAndStartSecondHalf();
     if (await endsWithin(this.#endsAtTick - performance.now(), reply)) return reply;
     controller.abort();
     throw this.#timeIsUp();
@@ -45,7 +45,7 @@ export class Deadline {
   }
 
   /** Returns when the second half ends. */
-  #probe(): number {
+  #probeAndStartSecondHalf(): number {
     this.#otherWritesAtProbe = this.#otherWrites();
     this.health.probe().catch(() => {});
     return performance.now() + this.allowanceMs / 2;

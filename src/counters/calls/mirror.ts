@@ -1,6 +1,7 @@
 import { isWithin } from '../../base/duration.js';
 import { applyChange } from '../../store/changes.js';
 import type { Change, Item, WriteResult } from '../../store/contract.js';
+import { hasReceipt } from '../../store/receipts.js';
 import { ticketsIn } from '../../store/tickets.js';
 
 const MAX_BYTES = 12 * 2 ** 20;
@@ -60,8 +61,10 @@ export class Mirror {
     return isWithin(withinMs, heardAtMs, this.now()) ? item : undefined;
   }
 
-  /** Records an answer of the store. */
+  /** Records an answer of the store, unless a later state of the item has overtaken it. */
   learn(id: string, item: Item): void {
+    const recent = this.recent(id);
+    if (recent && isEarlierStateOf(recent, item)) return;
     this.update(id, { item, heardAtMs: this.now() });
   }
 
@@ -131,6 +134,11 @@ export class Mirror {
     tier.bytes += bytes;
     this.#bytes += bytes;
   }
+}
+
+/** An item that was deleted and begun again also has fewer writes, but shares no receipt with the old one. */
+function isEarlierStateOf(known: Item, { writes = 0, receipts = {} }: Item): boolean {
+  return writes < (known.writes ?? 0) && Object.keys(receipts).some((receipt) => hasReceipt(known, receipt));
 }
 
 function tierOf({ item, ownTickets = [], ownUnits }: MirrorEntry): number {

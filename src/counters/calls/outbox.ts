@@ -19,6 +19,9 @@ const WRITES_AT_A_TIME = 8;
 /** After this long, a write that has no answer is sent again. */
 const RESEND_AFTER_MS = 500;
 
+/** For this long, requests for other keys do not wait again for a write that was slow. */
+const REST_AFTER_SLOW_MS = 5000;
+
 /** A call is given up after the store's own deadline and this much more. */
 const EXTRA_PATIENCE_MS = 1500;
 
@@ -47,10 +50,10 @@ export class Outbox {
   ) {}
 
   add<Write extends PendingWrite>(write: Write): Write {
-    while (this.#backlog >= MAX_BACKLOG) this.#dropOldestCounter();
     const { id } = write.counter;
     this.#writes.set(id, (this.#writes.get(id) ?? new Set()).add(write));
     this.#backlog += 1;
+    while (this.#backlog > MAX_BACKLOG) this.#dropOldestCounter();
     return write;
   }
 
@@ -97,6 +100,7 @@ export class Outbox {
     const sending = this.#sendInGroups(writes);
     await this.whileAwaited(writes, async () => {
       for (const stepMs of SEND_STEPS_MS) if (await endsWithin(stepMs, sending)) return;
+      for (const write of writes) write.wasSlowAtMs = this.now();
     });
   }
 
@@ -111,7 +115,7 @@ export class Outbox {
     if (this.#backlog === 0) return;
     const oldest: [string, Set<PendingWrite>][] = [];
     for (const [id, writes] of this.#writes) {
-      if ([...writes].some(({ waiters }) => waiters === 0)) oldest.push([id, writes]);
+      if ([...writes].some((write) => this.#isDue(write))) oldest.push([id, writes]);
       if (oldest.length === COUNTERS_AT_A_TIME) break;
     }
     // They go to the back, so that a key that never answers cannot block the rest.
@@ -154,8 +158,7 @@ export class Outbox {
     if (first.length > 0) await this.#sendInGroups(first);
     const access = this.#accessTo(id, key);
     const item = await (write.wasDropped ? access.read() : write.send(access));
-    // Only a request that is waiting needs the answer, and an item is too large to keep without need.
-    if (write.waiters > 0) write.answer = item;
+    write.answer = item;
     this.#remove(write);
     return item;
   }
@@ -177,15 +180,19 @@ export class Outbox {
 
   /** The instance may never run again, so the further tries are made at once. */
   async #callWithRetries<T>(id: string, call: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    const mayPass = (error: unknown): boolean => !hasCode(error, 'ACCESS_DENIED', 'TABLE_NOT_FOUND', 'TIMEOUT');
+    const isRetryable = (error: unknown): boolean => !hasCode(error, 'ACCESS_DENIED', 'TABLE_NOT_FOUND', 'TIMEOUT');
     const patienceMs = (this.store.timeoutMs ?? DEFAULT_TIMEOUT_MS) + EXTRA_PATIENCE_MS;
     const turn = this.queues.join(id, 'front');
     try {
       if (turn.ready) await turn.ready;
-      return await retrying(RETRY_PAUSES_MS, mayPass, () => withTimeout('the store', patienceMs, call));
+      return await retrying(RETRY_PAUSES_MS, isRetryable, () => withTimeout('the store', patienceMs, call));
     } finally {
       turn.end();
     }
+  }
+
+  #isDue({ waiters, wasSlowAtMs }: PendingWrite): boolean {
+    return waiters === 0 && !isWithin(REST_AFTER_SLOW_MS, wasSlowAtMs, this.now());
   }
 
   #holds(write: PendingWrite): boolean {

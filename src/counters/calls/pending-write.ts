@@ -19,6 +19,8 @@ export abstract class PendingWrite {
   wasDropped = false;
   /** How many requests are waiting for its answer. */
   waiters = 0;
+  /** When a request last stopped waiting for its answer. */
+  wasSlowAtMs?: number;
   /** The copy that is on its way. */
   inFlight?: { readonly answer: Promise<Item>; readonly sinceMs: number };
   /** The item that the store answered with. */

@@ -29,7 +29,7 @@ export class StoreCalls {
   storeMs: number | undefined;
   /** Once a call has found the store down, the later ones do not wait for it. */
   #isDown = false;
-  #hasAnsweredDecision = false;
+  #storeHasAnswered = false;
   #hasSentBacklog = false;
   #deadline: Deadline | undefined;
 
@@ -46,11 +46,11 @@ export class StoreCalls {
     let cause: unknown;
     try {
       const result = await this.#askInTime(counter, call);
-      this.#hasAnsweredDecision ||= result !== undefined;
+      this.#storeHasAnswered ||= result !== undefined;
       if (result) return result;
     } catch (error) {
       if (isContention(error, onStoreError)) {
-        this.#hasAnsweredDecision = true;
+        this.#storeHasAnswered = true;
         report({ type: 'contended', message: messageOf(error) });
         throw error;
       }
@@ -70,7 +70,7 @@ export class StoreCalls {
   };
 
   /** For a request that no limit can refuse. It throws only under `onStoreError: 'deny'`. */
-  get askUnlessDenied(): Ask {
+  get askOrThrowUnderDeny(): Ask {
     return this.instance.onStoreError === 'deny' ? this.askOrRefuse : this.ask;
   }
 
@@ -84,7 +84,7 @@ export class StoreCalls {
       if (!write.counter.key() || !(await this.#isUp())) return undefined;
       await outbox.sendBacklogOf(write.counter.id);
       const allowanceMs = health.allowanceMs() + (write.roundTrips - 1) * health.timeoutMs();
-      return new Deadline(health, allowanceMs).call('write', () => outbox.send(write));
+      return new Deadline(health, allowanceMs).call('write', () => outbox.send(write).catch(waitOutTimeout));
     };
     const item = await outbox.whileAwaited([write], send).catch((error) => this.#warnOf(error));
     if (item) {
@@ -109,7 +109,7 @@ export class StoreCalls {
     this.degraded ||= other.degraded;
     this.storeMs = other.storeMs ?? this.storeMs;
     this.#isDown ||= other.#isDown;
-    this.#hasAnsweredDecision ||= other.#hasAnsweredDecision;
+    this.#storeHasAnswered ||= other.#storeHasAnswered;
   }
 
   /** The first call starts the deadline, unless this has done so earlier. */
@@ -203,9 +203,14 @@ export class StoreCalls {
     const { report, onStoreError } = this.instance;
     report({ type: 'cleanup-failed', message: messageOf(error) });
     // If the store has answered the decision, later trouble with one item is no outage.
-    if (!isContention(error, onStoreError) && !this.#hasAnsweredDecision) this.#markDown(error);
+    if (!isContention(error, onStoreError) && !this.#storeHasAnswered) this.#markDown(error);
     return undefined;
   }
+}
+
+/** Only the deadline can tell a slow key from an outage, so the outbox's own time-out must not end the wait first. */
+function waitOutTimeout(error: unknown): Promise<never> {
+  return hasCode(error, 'TIMEOUT') ? new Promise(() => {}) : Promise.reject(error);
 }
 
 export function reading({ store }: Instance): Call {

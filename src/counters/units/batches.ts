@@ -4,6 +4,14 @@ interface Batch<Member, Result> {
   readonly members: Member[];
   readonly results: Promise<readonly Result[]>;
   hasStarted: boolean;
+  /** The batch before, if that was still running when this one started. */
+  overtaken?: Promise<unknown>;
+}
+
+export interface Joined<Result> {
+  readonly result: Result;
+  /** Present if the batch ran beside the one before. It resolves when that one has ended. */
+  readonly overtaken?: Promise<unknown>;
 }
 
 /** Runs one batch at a time for each id. Whoever arrives meanwhile shares the next batch. */
@@ -15,25 +23,27 @@ export class Batches<Member, Result> {
   constructor(private readonly run: (members: readonly Member[]) => Promise<readonly Result[]>) {}
 
   /** A batch waits at most `patienceMs` for the one before, so that a slow answer cannot use up its deadline. */
-  async join(id: string, member: Member, patienceMs: number): Promise<Result> {
+  async join(id: string, member: Member, patienceMs: number): Promise<Joined<Result>> {
     const newest = this.#newest.get(id);
-    // Even with nothing to wait for, a batch starts a moment later, so it includes all the calls of a `Promise.all`.
-    const whenFree = (): Promise<unknown> => (newest ? endsWithin(patienceMs, newest.results) : Promise.resolve());
-    const batch = newest && !newest.hasStarted ? newest : this.#open(id, whenFree());
+    const batch = newest && !newest.hasStarted ? newest : this.#open(id, newest?.results, patienceMs);
     const index = batch.members.push(member) - 1;
-    return (await batch.results)[index] as Result;
+    const result = (await batch.results)[index] as Result;
+    return { result, overtaken: batch.overtaken };
   }
 
-  #open(id: string, whenFree: Promise<unknown>): Batch<Member, Result> {
+  #open(id: string, previous: Promise<unknown> | undefined, patienceMs: number): Batch<Member, Result> {
     const start = async (): Promise<readonly Result[]> => {
+      // Even with nothing to wait for, this lets all the calls of a `Promise.all` join first.
+      const isFree = await (previous ? endsWithin(patienceMs, previous) : true);
       batch.hasStarted = true;
+      if (!isFree) batch.overtaken = previous?.catch(() => {});
       try {
         return await this.run(batch.members);
       } finally {
         if (this.#newest.get(id) === batch) this.#newest.delete(id);
       }
     };
-    const batch: Batch<Member, Result> = { members: [], results: whenFree.then(start), hasStarted: false };
+    const batch: Batch<Member, Result> = { members: [], results: start(), hasStarted: false };
     this.#newest.set(id, batch);
     return batch;
   }

@@ -11,9 +11,12 @@ export function fitsOutageShare(instance: Instance, id: string, quota: Quota, un
   return used === 0 || used + units <= quota.limit * SHARE_OF_LONG_QUOTA;
 }
 
+/** Negative units give some of the share back. */
 export function addToOutageShare(instance: Instance, id: string, quota: Quota, units: number): void {
   if (quota.windowMs < DAY_MS) return;
-  instance.mirror.update(id, { ownUnits: { units: usedShare(instance, id) + units, lastAtMs: instance.now() } });
+  instance.mirror.update(id, {
+    ownUnits: { units: Math.max(0, usedShare(instance, id) + units), lastAtMs: instance.now() },
+  });
 }
 
 function usedShare({ mirror, now }: Instance, id: string): number {

@@ -1,8 +1,7 @@
 import type { CounterName } from '../../identity/keys.js';
 import type { Item } from '../../store/contract.js';
-import { newReceipt, type Planned } from '../../store/receipts.js';
+import { hasReceipt } from '../../store/receipts.js';
 import type { Spend } from '../../store/units.js';
-import type { Instance } from '../calls/instance.js';
 import { type ItemAccess, PendingWrite } from '../calls/pending-write.js';
 import { leavesViewAtMs, type Quota } from './slices.js';
 
@@ -11,7 +10,13 @@ export class PendingCharge extends PendingWrite {
   readonly isUrgent = false;
   #charge: Spend;
 
-  constructor(counter: CounterName, quota: Quota, charge: Spend) {
+  /** `after` is a write that has to be stored first. */
+  constructor(
+    counter: CounterName,
+    quota: Quota,
+    charge: Spend,
+    private readonly after?: PendingWrite,
+  ) {
     super(counter, leavesViewAtMs(charge.slice, quota));
     this.#charge = charge;
   }
@@ -25,6 +30,16 @@ export class PendingCharge extends PendingWrite {
     return !this.wasSent && !this.wasDropped;
   }
 
+  /** Refunds have taken off all that it had. */
+  get isEmpty(): boolean {
+    return this.#charge.units === 0;
+  }
+
+  /** Its units, unless the item has them already. */
+  unitsMissingFrom(item: Item): number {
+    return hasReceipt(item, this.#charge.receipt) ? 0 : this.#charge.units;
+  }
+
   add(charge: Omit<Spend, 'receipt'>): void {
     this.#charge = { ...charge, receipt: this.#charge.receipt, units: this.#charge.units + charge.units };
   }
@@ -36,27 +51,12 @@ export class PendingCharge extends PendingWrite {
     return taken;
   }
 
+  override mustFollow(earlier: PendingWrite): boolean {
+    return earlier === this.after;
+  }
+
   async send(item: ItemAccess): Promise<Item> {
     this.wasSent = true;
-    return this.#charge.units === 0 ? item.read() : (await item.write(this.#charge)).item;
+    return this.isEmpty ? item.read() : (await item.write(this.#charge)).item;
   }
-}
-
-/** The counter's charges whose amounts can still change, oldest first. */
-export function openCharges({ outbox, now }: Instance, { id }: CounterName): PendingCharge[] {
-  const charges = outbox.writesFor(id).filter((write) => write instanceof PendingCharge);
-  return charges.filter(({ isOpen, obsoleteAtMs }) => isOpen && obsoleteAtMs > now());
-}
-
-/** Puts units in the outbox. They join the slice's open charge, so an outage leaves one amount for each slice. */
-export function oweCharge(
-  instance: Instance,
-  counter: CounterName,
-  quota: Quota,
-  planned: Planned<Spend>,
-): PendingCharge {
-  const charge = { ...planned, dropReceipts: instance.unanswered.droppableIn(instance.mirror.get(counter.id).item) };
-  const open = openCharges(instance, counter).find(({ slice }) => slice === charge.slice);
-  open?.add(charge);
-  return open ?? instance.outbox.add(new PendingCharge(counter, quota, { ...charge, receipt: newReceipt() }));
 }

@@ -16,11 +16,13 @@ const MAX_ROUNDS = 50;
 export class PendingRefund extends PendingWrite {
   readonly isUrgent = false;
   override readonly roundTrips = 2;
+  /** It takes off whichever units are newest, so a later charge must not be stored before it. */
+  takesNewest = false;
   readonly #receipt = newReceipt();
   readonly #parts = new Map<string, RefundPart>();
   /** The copies that may have applied unseen, or may yet. */
   readonly #unanswered = new Set<{ readonly untilWrites: number }>();
-  /** It is proved that none of the item's writes up to this number was the refund. */
+  /** None of the item's writes up to this number was the refund. */
   #absentUpToWrite = 0;
   #hasApplied = false;
 
@@ -37,6 +39,7 @@ export class PendingRefund extends PendingWrite {
   }
 
   add(part: RefundPart): void {
+    this.takesNewest ||= part.isFromNewest === true;
     this.#parts.set(part.id, { ...part, units: part.units + (this.#parts.get(part.id)?.units ?? 0) });
     this.obsoleteAtMs = Math.max(this.obsoleteAtMs, part.obsoleteAtMs);
   }
@@ -46,7 +49,7 @@ export class PendingRefund extends PendingWrite {
     return earlier instanceof PendingCharge;
   }
 
-  /** Each sight of the item carries the proof forward, so a process's own busy traffic cannot outrun it. */
+  /** Records the last write that is known not to be this refund, before later writes can drop the evidence. */
   override observe(item: Item): void {
     this.#hasApplied ||= hasReceipt(item, this.#receipt);
     if (this.#unanswered.size === 0 || hasEveryReceiptAfter(item, this.#absentUpToWrite)) {
@@ -83,7 +86,7 @@ export class PendingRefund extends PendingWrite {
     return items.toSorted((a, b) => (b?.writes ?? 0) - (a?.writes ?? 0))[0];
   }
 
-  /** Whether a copy could be among the item's writes that the proof does not cover. */
+  /** Whether a copy could be among the item's writes since the last that is known to be another. */
   #mayHaveAppliedBy(writes: number): boolean {
     const proved = this.#absentUpToWrite;
     return proved < writes && [...this.#unanswered].some(({ untilWrites }) => proved <= untilWrites);
@@ -103,15 +106,4 @@ function hasEveryReceiptAfter({ receipts = {}, writes = 0 }: Item, earlierWrites
   const laterWrites = writes - earlierWrites;
   if (laterWrites <= WRITES_SURVIVED) return true;
   return Object.values(receipts).filter(([serial]) => serial > earlierWrites).length === laterWrites;
-}
-
-/** Puts units to give back in the outbox. They join the newest refund, unless that would put them before a charge. */
-export function oweRefund(instance: Instance, counter: CounterName, part: RefundPart): PendingRefund {
-  const last = instance.outbox
-    .writesFor(counter.id)
-    .findLast((write) => write instanceof PendingRefund || write instanceof PendingCharge);
-  const isJoinable = last instanceof PendingRefund && last.isOpen;
-  const refund = isJoinable ? last : instance.outbox.add(new PendingRefund(counter, instance));
-  refund.add(part);
-  return refund;
 }

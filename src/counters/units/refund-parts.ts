@@ -10,6 +10,7 @@ export interface RefundPart {
   readonly id: string;
   readonly units: number;
   readonly obsoleteAtMs: number;
+  readonly isFromNewest?: true;
   /** An item that is fresh enough to plan the refund from, with no read. */
   readonly freshItem?: Item;
   /** Where up to `units` come off the item. */
@@ -37,6 +38,7 @@ export function fromNewest(units: number, quota: Quota, now: () => number): Refu
   const askedAtMs = now();
   return {
     id: `newest ${currentSlice(quota, askedAtMs)}`,
+    isFromNewest: true,
     units,
     obsoleteAtMs: leavesViewAtMs(Math.max(currentSlice(quota, askedAtMs), longSlice(quota, askedAtMs)), quota),
     placeIn: (item, wanted) => newestUnits(item, quota, askedAtMs, now(), wanted),

@@ -7,7 +7,8 @@ import { type Spend, unitsOf, type WithdrawSpend } from '../../store/units.js';
 import type { Ask, StoreCalls } from '../calls/store-calls.js';
 import { Claim, isThrottle } from '../claim.js';
 import { addToOutageShare, fitsOutageShare } from './outage-share.js';
-import { oweCharge, PendingCharge } from './pending-charge.js';
+import { oweCharge, unitsMissingFrom } from './owed-units.js';
+import { PendingCharge } from './pending-charge.js';
 import { currentSlice, type Quota, roomIn } from './slices.js';
 import { charging, spending } from './writes.js';
 
@@ -60,8 +61,8 @@ export class SharedSpend {
   readonly #claim: Claim<Spend>;
   readonly #nowMs: number;
   readonly #slice: number;
-  /** The claim's receipt stands for units that admitted requests owe, so it must not be withdrawn. */
-  #isKept = false;
+  /** The claim's receipt stands for units that admitted requests owe. */
+  #mustNotWithdraw = false;
 
   constructor(private readonly requests: readonly SpendRequest[]) {
     const { counter, ask } = requests[0] as SpendRequest;
@@ -82,7 +83,7 @@ export class SharedSpend {
       return await this.#decideOnThrottledTable(error);
     } finally {
       const [write] = this.#claim.writes;
-      if (write && this.#claim.isInDoubt && !this.#isKept) await this.#withdraw(write);
+      if (write && this.#claim.isInDoubt && !this.#mustNotWithdraw) await this.#withdraw(write);
       for (const request of this.requests) request.counter.calls.shareOutcomeOf(counter.calls);
     }
   }
@@ -117,11 +118,11 @@ export class SharedSpend {
     const roomBefore = this.#roomIn(reply) + write.units;
     const shares = unitsForEach(this.requests, Math.min(write.units, roomBefore));
     const ownWriteFor = (units: number): Spend | undefined => (units === write.units ? write : undefined);
-    this.#isKept = true;
+    this.#mustNotWithdraw = true;
 
     const admitted = sum(shares);
     const excess = write.units - admitted;
-    // This comes before the next write starts, or the excess would make that one refuse cheaper requests.
+    // The batch does not end before this, because the excess would make the next batch refuse cheaper requests.
     const item =
       excess > 0
         ? await this.#counter.undo({ units: excess, slice, item: reply, ownWrite: ownWriteFor(excess) })
@@ -130,7 +131,8 @@ export class SharedSpend {
     let laterUnits = admitted;
     return this.requests.map(({ cost }, index) => {
       const units = shares[index] ?? 0;
-      if (units === 0) return admitted > 0 && cost <= roomBefore - admitted ? 'again' : this.#noRoom(item);
+      const fitsInWhatIsLeft = admitted > 0 && cost <= roomBefore - admitted;
+      if (units === 0) return fitsInWhatIsLeft ? 'again' : this.#noRoom(item);
       laterUnits -= units;
       return { units, slice, item, laterUnits, ownWrite: ownWriteFor(units) };
     });
@@ -162,7 +164,7 @@ export class SharedSpend {
       if (typeof units !== 'number') return units;
       if (units === 0) return this.#noRoom(item);
       laterUnits -= units;
-      const ownWrite = this.#isKept && units === admitted ? write : undefined;
+      const ownWrite = this.#mustNotWithdraw && units === admitted ? write : undefined;
       return { units, slice: this.#slice, item, laterUnits, charge, ownWrite };
     });
   }
@@ -170,8 +172,8 @@ export class SharedSpend {
   /** If the unanswered write had these same units, the charge takes its receipt, and only one of the two can count. */
   #owe(write: Spend): PendingCharge {
     const { calls, name, quota } = this.#counter;
-    this.#isKept = this.#claim.isInDoubt && this.#claim.writes.every(({ units }) => units === write.units);
-    if (!this.#isKept) return oweCharge(calls.instance, name, quota, write);
+    this.#mustNotWithdraw = this.#claim.isInDoubt && this.#claim.writes.every(({ units }) => units === write.units);
+    if (!this.#mustNotWithdraw) return oweCharge(calls.instance, name, quota, write);
     const charge = calls.instance.outbox.add(new PendingCharge(name, quota, write));
     charge.wasSent = true;
     return charge;
@@ -197,7 +199,10 @@ export class SharedSpend {
   }
 
   #roomIn(item: Item): number {
-    return roomIn(item, this.#counter.quota, this.#nowMs);
+    const { calls, name, quota } = this.#counter;
+    // An item that was changed from memory has the pending charges in it already.
+    const isFromStore = calls.instance.mirror.get(name.id).heardAtMs !== undefined;
+    return roomIn(item, quota, this.#nowMs) - (isFromStore ? unitsMissingFrom(item, calls.instance, name) : 0);
   }
 
   #noRoom(item: Item): Spent {

@@ -8,8 +8,8 @@ import { Claim } from '../claim.js';
 import { StoredItem } from '../stored-item.js';
 import { Batches } from './batches.js';
 import { addToOutageShare } from './outage-share.js';
-import { openCharges, oweCharge, PendingCharge } from './pending-charge.js';
-import { oweRefund } from './pending-refund.js';
+import { chargesOf, oweCharge, oweRefund } from './owed-units.js';
+import { PendingCharge } from './pending-charge.js';
 import { fromNewest, fromSlice, placeAll, type RefundPart } from './refund-parts.js';
 import { SharedSpend, type SpendRequest, type SpendResult, type Spent } from './shared-spend.js';
 import { hasShortSlices, leavesViewAtMs, type Quota, roomIn } from './slices.js';
@@ -88,21 +88,26 @@ export class UnitCounter extends StoredItem {
    */
   async spendOrRefuse(cost: number, atMost: number = cost): Promise<Spent> {
     const { calls, name, quota } = this;
-    const ask: Ask = quota.limit === Number.POSITIVE_INFINITY ? calls.askUnlessDenied : calls.askOrRefuse;
-    const plan = `${name.id}${quota.limit} ${quota.endsAtMs}`;
+    const ask: Ask = quota.limit === Number.POSITIVE_INFINITY ? calls.askOrThrowUnderDeny : calls.askOrRefuse;
+    const batchId = `${name.id}${quota.limit} ${quota.endsAtMs}`;
+    const request = { counter: this, ask, cost, atMost };
     calls.startDeadline();
-    for (;;) {
-      const result = await this.shared.spends.join(plan, { counter: this, ask, cost, atMost }, this.#patienceMs());
+    for (let hasWaited = false; ; ) {
+      const { result, overtaken } = await this.shared.spends.join(batchId, request, this.#patienceMs());
       if (result instanceof Error) throw result;
-      if (result !== 'again') return result;
+      if (result === 'again') continue;
+      if (result.units > 0 || !overtaken || hasWaited) return result;
+      // The slow write before this one may be about to give back the units that were in the way.
+      hasWaited = true;
+      await overtaken;
     }
   }
 
   /** Takes back a spend that has only just been made, for a request that does not go ahead. Never throws. */
   async undo(spent: Spent): Promise<Item> {
-    const { units, slice, item, ownWrite, charge } = spent;
+    const { units, item, ownWrite, charge } = spent;
     const { outbox } = this.calls.instance;
-    const part = fromSlice(slice, units, item, this.quota);
+    const part = this.#partOf(spent, units);
     if (!ownWrite || !this.#canWithdraw(spent)) {
       return (await this.#refundSpent(spent, { ...part, freshItem: charge ? undefined : item })) ?? this.known();
     }
@@ -113,20 +118,20 @@ export class UnitCounter extends StoredItem {
     return stored;
   }
 
-  /** Gives back the units of an earlier spend, without changing what the current decision is told. Never throws. */
-  async giveBack(spent: Spent): Promise<void> {
+  /** Gives back a lease's units, without changing what the current decision is told. Never throws. */
+  async returnUnused(spent: Spent): Promise<void> {
     if (!this.#stillCounts(spent)) return;
-    await this.#refundSpent(spent, fromSlice(spent.slice, spent.units, spent.item, this.quota));
+    await this.#refundSpent(spent, this.#partOf(spent, spent.units));
   }
 
   /** Makes an earlier spend come to `cost`, in its own slice. Never throws. */
   async correct(spent: Spent, cost: number): Promise<Item> {
-    const { units, slice, item } = spent;
+    const { units, slice } = spent;
     if (cost === units || !this.#stillCounts(spent)) return this.known();
     const correcting =
       cost > units
         ? this.#charge(charging(this.known(), this.quota, this.now(), cost - units, slice))
-        : this.#refundSpent(spent, fromSlice(slice, units - cost, item, this.quota));
+        : this.#refundSpent(spent, this.#partOf(spent, units - cost));
     return this.#orFromMemory(await correcting);
   }
 
@@ -150,7 +155,7 @@ export class UnitCounter extends StoredItem {
   async #removeUnits(units: number): Promise<Item> {
     const part = fromNewest(units, this.quota, this.now);
     if (this.#mayThrow()) await this.peek();
-    return this.#orFromMemory(await this.#refund(part, openCharges(this.calls.instance, this.name).reverse()));
+    return this.#orFromMemory(await this.#refund(part, chargesOf(this.calls.instance, this.name).reverse()));
   }
 
   /** Drops old slices and receipts, if there are enough to be worth a write. `item` is the reply to a write. */
@@ -169,7 +174,12 @@ export class UnitCounter extends StoredItem {
     return (this.known().writes ?? 0) - (item.writes ?? 0) < WRITES_SURVIVED / 2;
   }
 
-  /** Returns undefined if the store did not confirm it, as the next three do. */
+  /** Units that were given from memory reach the store with their charge, so a reset is looked for since that. */
+  #partOf({ slice, item, charge }: Spent, units: number): RefundPart {
+    return fromSlice(slice, units, charge ? (charge.answer ?? {}) : item, this.quota);
+  }
+
+  /** Returns undefined if the store did not confirm it. */
   async #charge(charge: Planned<Spend>): Promise<Item | undefined> {
     const { instance } = this.calls;
     const item = await this.#deliver(oweCharge(instance, this.name, this.quota, charge));
@@ -196,24 +206,29 @@ export class UnitCounter extends StoredItem {
   async #refundSpent({ charge }: Spent, part: RefundPart): Promise<Item | undefined> {
     // The units never reached the store, so a refund would take off someone else's.
     if (charge?.wasDropped) return undefined;
+    if (charge) addToOutageShare(this.calls.instance, this.name.id, this.quota, -part.units);
     return this.#refund(part, charge ? [charge] : []);
   }
 
-  /** Units that are still in one of `charges` come off there, and need no refund. */
+  /** Units that are still in one of `charges` come off there. Returns undefined if the store did not confirm it. */
   async #refund(part: RefundPart, charges: readonly PendingCharge[]): Promise<Item | undefined> {
-    const units = charges.reduce((left, charge) => left - charge.takeOff(left), part.units);
+    let { units } = part;
+    for (const charge of charges) units -= charge.takeOff(units);
     const write =
-      units === 0 && charges[0] ? charges[0] : oweRefund(this.calls.instance, this.name, { ...part, units });
+      (units === 0 && charges.find(({ isOpen }) => isOpen)) ||
+      oweRefund(this.calls.instance, this.name, { ...part, units }, charges);
     const item = await this.#deliver(write);
     if (!item) this.#refundInMemory(part);
     return write.wasDropped ? undefined : item;
   }
 
-  #deliver(write: PendingWrite): Promise<Item | undefined> {
+  async #deliver(write: PendingWrite): Promise<Item | undefined> {
     const { calls, name, shared } = this;
-    const join = (): Promise<Item | undefined> =>
-      shared.deliveries.join(name.id, { counter: this, write }, this.#patienceMs());
-    return calls.instance.outbox.whileAwaited([write], join);
+    const delivery = { counter: this, write };
+    const { result } = await calls.instance.outbox.whileAwaited([write], () =>
+      shared.deliveries.join(name.id, delivery, this.#patienceMs()),
+    );
+    return result;
   }
 
   #refundInMemory(part: RefundPart): Item {

@@ -1,5 +1,15 @@
 // The updates to a set of tickets.
-import type { Lifetime, Lock, Release, Remember, Reserve, Restart, TidyTickets, WithdrawTickets } from '../tickets.js';
+import type {
+  Excuse,
+  Lifetime,
+  Lock,
+  Release,
+  Remember,
+  Reserve,
+  Restart,
+  TidyTickets,
+  WithdrawTickets,
+} from '../tickets.js';
 import { ATTRIBUTES } from './format.js';
 import type { Update } from './update.js';
 
@@ -14,7 +24,8 @@ export function reserve(update: Update, change: Reserve): void {
   update.expect(lockedUntilMs, undefined);
   update.add(tokens, [change.ticket]);
   if (change.client) update.set(client, change.client);
-  setLifetime(update, change);
+  update.set(update.table.ttl, change.expiresAtSeconds);
+  if (change.strikesEndSeconds) update.setIfAbsent(strikesEndSeconds, change.strikesEndSeconds);
   update.addNewReceipt(change);
 }
 
@@ -32,9 +43,8 @@ export function restart(update: Update, change: Restart): void {
 }
 
 export function lock(update: Update, change: Lock): void {
-  const end = update.name(lockedUntilMs);
   update.expect(tokens, change.tickets);
-  update.onlyIf(`(attribute_not_exists(${end}) OR ${end} = ${update.value(change.lockedUntilMs)})`);
+  update.expect(lockedUntilMs, undefined);
   update.set(lockedUntilMs, change.lockedUntilMs);
   update.set(lockedTickets, change.tickets.length);
   setLifetime(update, change);
@@ -53,6 +63,12 @@ export function remember(update: Update, change: Remember): void {
   setSignIn(update, change.signIn);
   if (change.client) update.set(client, change.client);
   update.set(update.table.ttl, change.expiresAtSeconds);
+  update.addNewReceipt(change);
+}
+
+export function excuse(update: Update, change: Excuse): void {
+  update.onlyIf(`contains(${update.name(tokens)}, ${update.value(change.ticket)})`);
+  update.add(pastFailures, -1);
   update.addNewReceipt(change);
 }
 

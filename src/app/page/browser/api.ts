@@ -5,6 +5,7 @@ export interface Reply {
   readonly isFromApi: boolean;
   readonly reason?: string;
   readonly banned?: boolean;
+  readonly siteWide?: boolean;
   readonly retryAfterSeconds?: number;
   readonly attemptsRemaining?: number;
   readonly token?: string;

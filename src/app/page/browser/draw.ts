@@ -1,7 +1,7 @@
 // Makes the document show the state.
 import { byId, fields, settings } from './dom.js';
 import { isSameName, type State } from './state.js';
-import { countdownText, type Message, mailText, messageOf, runningLock } from './words.js';
+import { countdownText, lockText, type Message, mailText, messageOf, runningLock } from './words.js';
 
 /** Above this, waiting is no real answer, so the banner names the other ways in. */
 const LONG_LOCK_SECONDS = 3600;
@@ -35,11 +35,14 @@ function drawLock(state: State, nowMs: number): void {
   fields.lock.hidden = !lock;
   setText('link-message', lock ? mailText(state, lock, nowMs) : '');
   if (!lock) return;
+  const { title, cause } = lockText(lock);
+  setText('lock-title', title);
+  setText('lock-cause', cause);
   // From the clock and not by counting ticks, which a background tab slows down.
   const left = Math.ceil((lock.endsAtMs - nowMs) / 1000);
   setText('countdown', countdownText(left));
   Object.assign(byId('lock-progress'), { max: lock.seconds, value: left });
-  byId('other-ways').hidden = lock.seconds <= LONG_LOCK_SECONDS;
+  byId('other-ways').hidden = lock.seconds <= LONG_LOCK_SECONDS && !lock.siteWide;
   byId('link').hidden = !settings.hasMail;
 }
 

@@ -27,7 +27,7 @@ export async function signIn(): Promise<void> {
 }
 
 function changesAfter(reply: Reply, name: string, hadAnswer: boolean): Partial<State> {
-  const { token, expiresIn = 0, username = name, retryAfterSeconds = 0, attemptsRemaining } = reply;
+  const { token, expiresIn = 0, username = name, retryAfterSeconds = 0, attemptsRemaining, siteWide } = reply;
   if (reply.status === 200 && token) {
     return { session: { bearer: token, username, endsAtMs: Date.now() + expiresIn * 1000 }, locks: locksWith(name) };
   }
@@ -37,7 +37,7 @@ function changesAfter(reply: Reply, name: string, hadAnswer: boolean): Partial<S
   if (kind === 'busy' || kind === 'invalid') return { notice: { kind, name } };
   if (kind !== 'locked') return { notice: { kind, name, attemptsLeft: attemptsRemaining }, locks: locksWith(name) };
 
-  const lock: Lock = { name, endsAtMs: Date.now() + retryAfterSeconds * 1000, seconds: retryAfterSeconds };
+  const lock: Lock = { name, endsAtMs: Date.now() + retryAfterSeconds * 1000, seconds: retryAfterSeconds, siteWide };
   const known = lockOn(state, name);
   const isKnown = known && reply.status === 429 && Math.abs(known.endsAtMs - lock.endsAtMs) < SAME_LOCK_MS;
   return isKnown

@@ -16,6 +16,8 @@ export interface Lock {
   readonly name: string;
   readonly endsAtMs: number;
   readonly seconds: number;
+  /** Sign-ins from new devices are paused for everyone, so the lock says nothing about this name. */
+  readonly siteWide?: boolean;
   /** Present once a link has been asked for during this lock. */
   readonly asked?: MailAllowance;
 }

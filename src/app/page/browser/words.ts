@@ -43,6 +43,15 @@ export function messageOf(state: State, nowMs: number): Message {
   return !session && sinceEndMs >= 0 && sinceEndMs < OVER_FOR_MS ? plain('You can try again now.') : NO_MESSAGE;
 }
 
+export function lockText({ siteWide }: Lock): { readonly title: string; readonly cause: string } {
+  if (!siteWide) return { title: 'Too many failed attempts', cause: 'Sign-in from here is paused for now.' };
+  return {
+    title: 'New sign-ins are paused',
+    cause:
+      'This site is getting unusual traffic, so everyone on a new device has to wait. It is not about your account.',
+  };
+}
+
 /** What the lock's banner says about a mailed link. */
 export function mailText(state: State, lock: Lock, nowMs: number): string {
   const { asking } = state;
@@ -107,7 +116,8 @@ function noticeText(notice: Notice, state: State, nowMs: number): Message | unde
 function verdictText({ kind, name, attemptsLeft }: Verdict, state: State, nowMs: number): Message | undefined {
   const isInForm = isSameName(name, state.name);
   const forName = isInForm ? '' : ` for ${name.trim()}`;
-  const waitMs = (lockOn(state, name)?.endsAtMs ?? 0) - nowMs;
+  const lock = lockOn(state, name);
+  const waitMs = (lock?.endsAtMs ?? 0) - nowMs;
   switch (kind) {
     case 'wrong':
       return error(
@@ -116,8 +126,8 @@ function verdictText({ kind, name, attemptsLeft }: Verdict, state: State, nowMs:
     case 'locked':
     case 'still-locked':
       if (waitMs <= 0) return undefined;
-      if (!isInForm)
-        return error(`Too many failed attempts${forName}. Try that name again in ${roughly(waitMs / 1000)}.`);
+      if (!isInForm && lock)
+        return error(`${lockText(lock).title}${forName}. Try that name again in ${roughly(waitMs / 1000)}.`);
       // The banner says the rest.
       return kind === 'locked' ? NO_MESSAGE : error('Sign-in is still paused, so that password was not checked.');
     case 'disabled':
