@@ -2,7 +2,7 @@
 import { Stack } from 'aws-cdk-lib';
 import { CfnRestApi, type RestApi } from 'aws-cdk-lib/aws-apigateway';
 import { isRecord } from '../src/base/validate.js';
-import { at } from '../src/http/sources/probe.js';
+import { at } from '../src/http/sources/lookup.js';
 
 interface Statement {
   readonly Effect?: string;

@@ -1,7 +1,7 @@
 // Better Auth with a password lockout, and with its own rate limits counted in the table.
 // A guard around its HTTP handler would miss `auth.api.signInEmail`. Its hooks see both ways to sign in.
-import { type BetterAuthOptions, betterAuth } from 'better-auth';
-import { APIError, createAuthMiddleware } from 'better-auth/api';
+import { type BetterAuthOptions, type BetterAuthPlugin, betterAuth } from 'better-auth';
+import { APIError, createAuthMiddleware, isAPIError } from 'better-auth/api';
 import { type Attempt, createLockout, createRateLimiter, type LimiterOptions, type RateLimiter } from 'lambda-limiter';
 
 // Your handler must overwrite this header with the event's source address, and pass it to `signInEmail` too.
@@ -12,10 +12,9 @@ export function authWithLimits(options: Omit<LimiterOptions, 'name'>, yours: Bet
   const attempts = new WeakMap<object, Attempt>();
 
   const before = createAuthMiddleware(async ({ path, body, headers, context }) => {
-    if (path !== '/sign-in/email') return;
-    const request = { resource: body?.email, ip: headers?.get(ADDRESS_HEADER) ?? undefined };
-    const attempt = await lockout.begin(request).catch(() => {
-      throw new APIError('BAD_REQUEST', { message: 'Invalid email' });
+    const resource = path === '/sign-in/username' ? body?.username : body?.email;
+    const attempt = await lockout.begin({ resource, ip: headers?.get(ADDRESS_HEADER) ?? undefined }).catch(() => {
+      throw new APIError('BAD_REQUEST', { message: 'Invalid email or username' });
     });
     if (!attempt.allowed) {
       const wait = { 'Retry-After': String(attempt.retryAfterSeconds) };
@@ -24,8 +23,16 @@ export function authWithLimits(options: Omit<LimiterOptions, 'name'>, yours: Bet
     attempts.set(context, attempt);
   });
   const after = createAuthMiddleware(async ({ context }) => {
-    await attempts.get(context)?.settle(context.returned instanceof Error ? 'failure' : 'success');
+    // Better Auth asks for a verified email only after the password was right.
+    const isUnverified = isAPIError(context.returned) && context.returned.body?.code === 'EMAIL_NOT_VERIFIED';
+    await attempts.get(context)?.settle(context.newSession || isUnverified ? 'success' : 'failure');
   });
+  // A plugin's hooks run beside your own.
+  const matcher = ({ path }: { path?: string }) => path === '/sign-in/email' || path === '/sign-in/username';
+  const plugin = {
+    id: 'lockout',
+    hooks: { before: [{ matcher, handler: before }], after: [{ matcher, handler: after }] },
+  } satisfies BetterAuthPlugin;
 
   // Better Auth names a window and a maximum for each path.
   const limiters = new Map<number, RateLimiter>();
@@ -39,9 +46,9 @@ export function authWithLimits(options: Omit<LimiterOptions, 'name'>, yours: Bet
 
   return betterAuth({
     ...yours,
-    emailAndPassword: { enabled: true },
-    hooks: { before, after },
-    rateLimit: { enabled: true, customStorage: { consume } },
-    advanced: { ipAddress: { ipAddressHeaders: [ADDRESS_HEADER] } },
+    emailAndPassword: { enabled: true, ...yours.emailAndPassword },
+    plugins: [plugin, ...(yours.plugins ?? [])], // first, since the two-factor plugin takes the new session away
+    rateLimit: { enabled: true, ...yours.rateLimit, customStorage: { consume } },
+    advanced: { ...yours.advanced, ipAddress: { ...yours.advanced?.ipAddress, ipAddressHeaders: [ADDRESS_HEADER] } },
   });
 }

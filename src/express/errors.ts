@@ -6,6 +6,13 @@ import { afterHolds } from './hold.js';
 
 const WATCHERS: unique symbol = Symbol.for('lambda-limiter.error-watchers');
 const IS_WRAPPED: unique symbol = Symbol.for('lambda-limiter.is-wrapped');
+const WAS_SEARCHED: unique symbol = Symbol.for('lambda-limiter.was-searched');
+
+/** A router, a route, or a handler that may be either. */
+interface Stack {
+  readonly stack?: readonly { readonly handle: Stack }[];
+  [WAS_SEARCHED]?: true;
+}
 
 type Watcher = (error: unknown) => void;
 type Watched = Request & { [WATCHERS]?: readonly Watcher[] };
@@ -13,10 +20,37 @@ type Next = (error?: unknown) => void;
 
 /** Tells `watcher` of each error that is thrown or passed to `next` from now on, perhaps more than once. */
 export function watchErrors(req: Watched, watcher: Watcher): void {
-  // Express 4 has `_router`, and throws if asked for `router`.
-  const router = Reflect.get(req.app, '_router') ?? req.app.router;
-  wrapLayers(Object.getPrototypeOf(router.stack[0]));
+  if (!req[WATCHERS]) {
+    wrapEveryCopy(routerOf(req.app));
+    wrapRoutesOnArrival(req);
+  }
   req[WATCHERS] = [...(req[WATCHERS] ?? []), watcher];
+}
+
+/** Express 4 has `_router`, and throws if asked for `router`. */
+function routerOf(app: object): Stack | undefined {
+  return 'lazyrouter' in app ? Reflect.get(app, '_router') : Reflect.get(app, 'router');
+}
+
+/** Each copy of Express has its own class of layer, and a router from one copy may be mounted in an app from another. */
+function wrapEveryCopy(router: Stack | undefined): void {
+  if (!router?.stack || router[WAS_SEARCHED]) return;
+  router[WAS_SEARCHED] = true;
+  for (const layer of router.stack) {
+    wrapLayers(Object.getPrototypeOf(layer));
+    wrapEveryCopy(layer.handle.stack ? layer.handle : routerOf(layer.handle));
+  }
+}
+
+/** A mounted app cannot be found from its parent. But every router sets `req.route` just before it runs a route. */
+function wrapRoutesOnArrival(req: Request): void {
+  let route: Stack | undefined;
+  function set(next: Stack | undefined): void {
+    route = next;
+    if (route?.stack?.[0]) wrapLayers(Object.getPrototypeOf(route.stack[0]));
+  }
+  set(req.route);
+  Object.defineProperty(req, 'route', { get: () => route, set, enumerable: true, configurable: true });
 }
 
 function wrapLayers(layer: Record<PropertyKey, unknown>): void {

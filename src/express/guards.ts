@@ -1,16 +1,16 @@
 import type { Request } from 'express';
 import type { Limits } from '../http/limit-table.js';
-import { LockoutCheck, type LockoutCheckOptions, type LockoutMethods } from '../http/lockout-check.js';
-import { RateCheck, type RateCheckOptions } from '../http/rate-check.js';
+import { createLockoutGuard, type LockoutMethods, type LockoutOptionsFor } from '../http/lockout-guard.js';
+import { createRateGuard, type RateOptionsFor } from '../http/rate-guard.js';
 import { toHeaderLines } from '../http/sources/headers.js';
 import type { Lockout } from '../lockout/lockout.js';
 import { type Middleware, toMiddleware } from './middleware.js';
 
-export interface LockoutGuardOptions<Req extends Request = Request> extends LockoutCheckOptions<Req, unknown> {}
+export interface LockoutGuardOptions<Req extends Request = Request> extends LockoutOptionsFor<Req> {}
 
 export type LockoutGuard = Middleware & LockoutMethods<Request>;
 
-export interface RateLimitGuardOptions<Req extends Request = Request> extends RateCheckOptions<Req, unknown> {}
+export interface RateLimitGuardOptions<Req extends Request = Request> extends RateOptionsFor<Req> {}
 
 /**
  * Refuses a locked client before the handler runs, and counts the handler's failures. Put it after the body parser.
@@ -23,9 +23,8 @@ export function lockoutGuard<Req extends Request = Request>(
   lockout: Lockout,
   options: LockoutGuardOptions<Req>,
 ): LockoutGuard {
-  const check = new LockoutCheck(lockout, options);
-  const methods: LockoutMethods<Request> = check.methods((req: Request) => toHeaderLines(req.headers));
-  return Object.assign(toMiddleware(check.admit, 'start'), methods);
+  const { guard, methods } = createLockoutGuard(lockout, options, (req: Request) => toHeaderLines(req.headers));
+  return Object.assign(toMiddleware(guard), methods as LockoutMethods<Request>);
 }
 
 /**
@@ -38,5 +37,5 @@ export function rateLimitGuard<Req extends Request = Request>(
   limits: Limits<NoInfer<Req>>,
   options: RateLimitGuardOptions<Req> = {},
 ): Middleware {
-  return toMiddleware(new RateCheck<Req, unknown>(limits, options).admit, 'end');
+  return toMiddleware(createRateGuard<Req>(limits, options));
 }

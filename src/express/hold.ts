@@ -1,87 +1,128 @@
+// Express has no hook between a handler's reply and its sending, and Lambda freezes the instance once the reply is out.
+// So the calls that would send are held for a moment, while the app is shown a reply that has left.
 import type { OutgoingHttpHeader, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Request } from 'express';
+import { sizeOf } from '../http/followed-body.js';
 
-const SENDING = ['writeHead', 'flushHeaders', 'write', 'end'] as const;
+/** `flush` is from the compression middleware. */
+const SENDING = ['writeHead', 'flushHeaders', 'write', 'flush', 'end', 'destroy'] as const;
 
-type Sending = (typeof SENDING)[number];
+export type Sending = (typeof SENDING)[number];
 
-/** `'start'` is the first call that would send anything, and `'end'` is `res.end`. */
-export type Moment = 'start' | 'end';
+/** Above this, a writer is told to wait. It is far above a stream's own limit, so the real writes will say so too. */
+const MAX_HELD_BYTES = 2 ** 20;
+
+interface HeldCall {
+  readonly name: Sending;
+  readonly send: () => unknown;
+}
+
+interface Hold {
+  readonly calls: HeldCall[];
+  bytes: number;
+  /** Resolves once the calls have been made. */
+  released?: Promise<void>;
+}
 
 // Kept on the reply, since the copy of this package that wrapped Express's layers may be another one.
 const HOLDS: unique symbol = Symbol.for('lambda-limiter.holds');
 
 /** A reply with the holds that are under way on it, one for each guard. */
-type Held = ServerResponse & { [HOLDS]?: Set<Promise<void>> };
+type Held = ServerResponse & { [HOLDS]?: Set<Hold> };
 
 /** Runs `run` at once, or as soon as no guard holds the reply. */
 export function afterHolds(res: Held, run: () => void): void {
   const [hold] = res[HOLDS] ?? [];
-  if (hold) hold.then(() => afterHolds(res, run));
+  if (hold) void hold.released?.then(() => afterHolds(res, run));
   else run();
 }
 
 /**
- * Keeps the reply from leaving, from that moment until `beforeSending` is done. Express has no hook for that, and
- * Lambda freezes the instance as soon as the reply is out. `beforeSending` gives the function that adds its headers.
+ * Holds the first call for which `beginsHold` is true, and all later ones, until `beforeSending` is done. That gives the
+ * function which adds the guard's headers. Returns a function that begins the hold without such a call.
  */
-export function holdReply(res: ServerResponse, moment: Moment, beforeSending: () => Promise<() => void>): void {
+export function holdReply(
+  res: Held,
+  beginsHold: (name: Sending, args: readonly unknown[]) => boolean,
+  beforeSending: () => Promise<() => void>,
+): () => void {
+  const hold: Hold = { calls: [], bytes: 0 };
+  const { writeHead } = res;
   let state: 'waiting' | 'holding' | 'released' = 'waiting';
-  const held: { readonly name: Sending; readonly send: () => unknown }[] = [];
 
-  async function holdAndRelease(): Promise<void> {
+  function begin(firstCall?: Sending): void {
+    if (state !== 'waiting') return;
     state = 'holding';
-    const restore = snapshotOf(res);
-    // The app believes that it has replied, and must not be led to reply again.
-    Object.defineProperty(res, 'headersSent', { value: true, configurable: true });
-    const addHeaders = await beforeSending().finally(() => Reflect.deleteProperty(res, 'headersSent'));
-    state = 'released';
-    if (!hasSentHeaders(res)) {
+    // Node would write the head now. Middleware such as express-session sets its headers at that moment.
+    const isHeadDue = firstCall !== undefined && firstCall !== 'writeHead' && firstCall !== 'destroy';
+    if (isHeadDue && !res.headersSent) res.writeHead(res.statusCode);
+    holdsOf(res).add(hold);
+    // A bad argument throws only when the call is made at last. Express gets the error as if from the handler.
+    hold.released = release(snapshotOf(res)).catch((error: unknown) => (res.req as Request).next?.(error));
+  }
+
+  async function release(restore: () => void): Promise<void> {
+    const addHeaders = await beforeSending().finally(() => {
+      state = 'released';
+      holdsOf(res).delete(hold);
+    });
+    if (!res.headersSent) {
       restore();
       addHeaders();
     }
-    for (const { send } of held) send();
+    const results = hold.calls.splice(0).map(({ send }) => send());
+    if (hold.bytes > MAX_HELD_BYTES && !results.includes(false)) res.emit('drain');
   }
 
   for (const name of SENDING) {
-    const original = res[name];
+    const original = Reflect.get(res, name);
+    if (!original) continue;
     Reflect.set(res, name, (...given: unknown[]): unknown => {
-      const isHeld = state === 'holding' || (state === 'waiting' && (moment === 'start' || name === 'end'));
+      const isHeld = state === 'holding' || (state === 'waiting' && beginsHold(name, given));
       if (!isHeld) return Reflect.apply(original, res, given);
       // Node throws on these calls. On release nobody could catch that, so they are dropped.
-      const isAfterEnd = held.some((call) => call.name === 'end');
-      const isLateHead = name === 'writeHead' && held.length > 0;
+      const isAfterEnd = name !== 'destroy' && hold.calls.some((call) => call.name === 'end');
+      const isLateHead = name === 'writeHead' && hold.calls.length > 0;
+      // On release Node would ask for the head through `res.writeHead`, where another guard's hold could catch it.
+      if (state === 'waiting' && (name === 'write' || name === 'flushHeaders') && !res.headersSent) {
+        hold.calls.push({ name: 'writeHead', send: () => writeHead.call(res, res.statusCode) });
+      }
       if (!isAfterEnd && !isLateHead) {
         const args = name === 'writeHead' ? withoutHeaders(res, given) : given;
-        held.push({ name, send: () => Reflect.apply(original, res, args) });
+        hold.calls.push({ name, send: () => Reflect.apply(original, res, args) });
       }
-      if (state === 'waiting') keepTrack(res, holdAndRelease());
-      // A writer is never told to wait, since middleware such as compression would swallow the 'drain' that it needs.
-      return name === 'write' ? true : res;
+      begin(name);
+      if (name !== 'write') return res;
+      hold.bytes += sizeOf(given[0]);
+      return hold.bytes <= MAX_HELD_BYTES;
     });
   }
+  return begin;
 }
 
-function keepTrack(res: Held, holding: Promise<void>): void {
-  const underWay = res[HOLDS] ?? new Set();
-  const hold = holding
-    // A bad argument throws only when the call is made at last. Express gets the error as if from the handler.
-    .catch((error: unknown) => (res.req as Request).next?.(error))
-    .finally(() => underWay.delete(hold));
-  res[HOLDS] = underWay.add(hold);
-}
-
-/** Asks Node, since `res.headersSent` is also true while a reply is held. */
-function hasSentHeaders(res: ServerResponse): boolean {
-  return Reflect.get(Object.getPrototypeOf(res), 'headersSent', res);
+/** From its first hold on, the reply says of held calls what it would say if they had been made. */
+function holdsOf(res: Held): Set<Hold> {
+  if (res[HOLDS]) return res[HOLDS];
+  const holds = new Set<Hold>();
+  const isHolding = (names: readonly Sending[]): boolean =>
+    [...holds].some(({ calls }) => calls.some(({ name }) => names.includes(name)));
+  for (const [property, names] of [
+    ['headersSent', ['writeHead', 'flushHeaders', 'write', 'end']],
+    ['writableEnded', ['end']],
+  ] as const) {
+    const get = (): boolean => isHolding(names) || Reflect.get(Object.getPrototypeOf(res), property, res);
+    Object.defineProperty(res, property, { get, configurable: true });
+  }
+  res[HOLDS] = holds;
+  return holds;
 }
 
 /** A handler that replies twice must not get its second status, length or cookie into the first reply. */
 function snapshotOf(res: ServerResponse): () => void {
-  const { statusCode } = res;
+  const { statusCode, statusMessage } = res;
   const headers = structuredClone({ ...res.getHeaders() });
   return () => {
-    res.statusCode = statusCode;
+    Object.assign(res, { statusCode, statusMessage });
     for (const name of new Set([...res.getHeaderNames(), ...Object.keys(headers)])) {
       const value = headers[name];
       if (value === undefined) res.removeHeader(name);

@@ -1,29 +1,29 @@
 // The way in and out for Express.
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Request, Response } from 'express';
-import { type Check, FREE_PASS, headersFor, type Incoming, type Pass, type Stop } from '../http/guard.js';
+import { type Admitted, type Guard, type Refused, UNGUARDED } from '../http/guard.js';
+import type { Incoming } from '../http/incoming.js';
+import { headersFor, isResponse, toReply } from '../http/own-reply.js';
 import { addCookie, addHeaders, type ReplyHeaders } from '../http/reply-headers.js';
-import { type HttpResponse, isHttpResponse } from '../http/response.js';
+import type { HttpResponse } from '../http/response.js';
 import { sharedStateOf } from '../http/shared-state.js';
-import { statusIn } from '../http/sources/probe.js';
-import { whenStreamIsCut } from './cut-short.js';
-import { watchErrors } from './errors.js';
-import { holdReply, type Moment } from './hold.js';
+import { holdReply } from './hold.js';
+import { inReading } from './reading.js';
+import { finishWithReply } from './reply-end.js';
 import { readExpress } from './request.js';
 
 /** In Node's own types, so that Express still infers a route's parameters for the handlers after it. */
 export type Middleware = (req: IncomingMessage, res: ServerResponse, next: (error?: unknown) => void) => void;
 
-/** `settlesAt` is `'start'` for a guard that may set a cookie, and `'end'` for one that waits for a whole stream. */
-export function toMiddleware<Req extends Request>(check: Check<Req, unknown>, settlesAt: Moment): Middleware {
+export function toMiddleware<Req extends Request>(guard: Guard<Req>): Middleware {
   async function admit(req: Req, res: Response): Promise<boolean> {
     const incoming = await toIncoming(req);
-    const result = await check(incoming);
+    const result = await guard(incoming);
     if ('problem' in result) {
       await refuse(incoming, res, result);
       return false;
     }
-    if (result !== FREE_PASS) watchReply(incoming, res, result, settlesAt);
+    if (result !== UNGUARDED) serve(incoming, res, result);
     return true;
   }
   return (req, res, next) => {
@@ -52,61 +52,48 @@ async function toIncoming<Req extends Request>(req: Req): Promise<Incoming<Req>>
     shared: sharedStateOf(req),
     original: req,
     input: () => req,
-    mayComeTwice: true,
+    inReading: (reading, run) => inReading(req, reading, run),
     hasReadBody: () => true,
     body: async () => (Buffer.isBuffer(req.body) ? req.body.toString() : (req.body ?? undefined)),
   };
 }
 
-function watchReply({ original: req, request }: Incoming<Request>, res: Response, pass: Pass, moment: Moment): void {
-  let error: unknown;
-  const finish = (): Promise<string | undefined> =>
-    pass.finish(
-      error === undefined ? { statusCode: res.statusCode, response: res } : { statusCode: statusIn(error), error },
-    );
-  const abandon = (): void => void pass.abandon();
-
+function serve<Req extends Request>(
+  { original: req, request }: Incoming<Req>,
+  res: Response,
+  admitted: Admitted,
+): void {
+  function decorate(cookie?: string): void {
+    addHeaders(request, headersOf(res), admitted.headers());
+    if (cookie) addCookie(request, headersOf(res), cookie);
+  }
   // Now as well as later, for a reply that is streamed.
-  if (!res.headersSent) addHeaders(request, headersOf(res), pass.headers());
-  holdReply(res, moment, async () => {
-    const cookie = await finish();
-    return () => {
-      addHeaders(request, headersOf(res), pass.headers());
-      if (cookie) addCookie(request, headersOf(res), cookie);
-    };
-  });
-
-  res.once('close', () => {
-    // Express closes the connection on an error in the middle of a reply, and so does a stream that fails.
-    error ??= res.errored ?? undefined;
-    if (error !== undefined) void finish();
-    else if (moment === 'start') abandon();
-  });
-  whenStreamIsCut(res, abandon);
-  watchErrors(req, (thrown) => {
-    error ??= thrown;
-    // The hang-up itself may have caused it, so it must not make the call free.
-    if (res.destroyed) abandon();
-  });
+  if (!res.headersSent) decorate();
+  if (admitted.finishesAt) finishWithReply(req, res, admitted, decorate);
 }
 
-async function refuse({ request, shared }: Incoming<Request>, res: Response, stop: Stop<unknown>): Promise<void> {
-  const { problem } = stop;
+async function refuse<Req>({ request, shared }: Incoming<Req>, res: Response, refused: Refused): Promise<void> {
+  const { problem } = refused;
   // `onRefused` may send its reply itself, through `req.res`.
   let hasReplied = false;
-  holdReply(res, 'start', async () => {
-    hasReplied = true;
-    shared.stoppedWith = res.statusCode;
-    const headers = headersFor(res.statusCode, problem);
-    for (const name of ['Retry-After', 'Cache-Control']) {
-      if (res.hasHeader(name)) headers[name] = String(res.getHeader(name));
-    }
-    return () => addHeaders(request, headersOf(res), headers);
-  });
-  const own = await stop.ownReply?.();
+  holdReply(
+    res,
+    () => true,
+    async () => {
+      hasReplied = true;
+      shared.stoppedWith = res.statusCode;
+      const headers = headersFor(res.statusCode, problem);
+      for (const name of ['Retry-After', 'Cache-Control']) {
+        if (res.hasHeader(name)) headers[name] = String(res.getHeader(name));
+      }
+      return () => addHeaders(request, headersOf(res), headers);
+    },
+  );
+  const own = await refused.ownReply?.();
   if (hasReplied || own === res) return;
-  if (own instanceof globalThis.Response) await sendResponse(res, own);
-  else send(res, isHttpResponse(own) ? own : problem);
+  const reply = toReply(own, problem) ?? problem;
+  if (isResponse(reply)) await sendResponse(res, reply);
+  else send(res, reply);
 }
 
 function send(res: Response, { statusCode, headers = {}, body }: HttpResponse): void {

@@ -6,11 +6,11 @@ import type { ClientRequest, Connection, HeaderLines } from '../http/request.js'
 import { directly, throughBalancer } from '../http/sources/connections.js';
 import { readEvent } from '../http/sources/event.js';
 import { toHeaderLines } from '../http/sources/headers.js';
-import { at } from '../http/sources/probe.js';
+import { at } from '../http/sources/lookup.js';
 import { throughSocket, throughWebAdapter } from '../http/sources/socket.js';
 
 /** Where there is an event, it also has the gateway's paths. */
-type Origin = Connection & Partial<Pick<ClientRequest, 'paths' | 'raw'>>;
+type Origin = Connection & Partial<Pick<ClientRequest, 'paths'>>;
 
 const TRUST_REMEDY = "set 'trust proxy' to the number of your proxies, or to their addresses";
 
@@ -21,8 +21,8 @@ export async function readExpress(req: Request): Promise<ClientRequest> {
   const [, sentPath = '', query = ''] = /^(?:\w+:\/\/[^/?]*)?([^?]*)(.*)/s.exec(req.originalUrl) ?? [];
   // As sent, as routed, and as the router that holds the guard sees it.
   const paths = new Set([...(origin.paths ?? []), sentPath, req.baseUrl + req.path, req.path]);
-  const { source, client, doubt, hops, callers, raw } = origin;
-  return { source, client, doubt, hops, callers, raw, method: req.method, paths: [...paths], query, headers };
+  const { source, client, doubt, hops, callers } = origin;
+  return { source, client, doubt, hops, callers, method: req.method, paths: [...paths], query, headers };
 }
 
 function onServer(req: Request, headers: HeaderLines): Connection {

@@ -1,15 +1,15 @@
 import type { Limits } from '../http/limit-table.js';
-import { LockoutCheck, type LockoutCheckOptions, type LockoutMethods } from '../http/lockout-check.js';
-import { RateCheck, type RateCheckOptions } from '../http/rate-check.js';
+import { createLockoutGuard, type LockoutMethods, type LockoutOptionsFor } from '../http/lockout-guard.js';
+import { createRateGuard, type RateOptionsFor } from '../http/rate-guard.js';
 import { headersOf } from '../http/web/request.js';
 import type { Lockout } from '../lockout/lockout.js';
-import { type Guard, toGuard } from './wrapper.js';
+import { type Guard, toWrapper } from './wrapper.js';
 
-export interface LockoutGuardOptions extends LockoutCheckOptions<Request, Response> {}
+export interface LockoutGuardOptions extends LockoutOptionsFor<Request> {}
 
 export interface LockoutGuard extends Guard, LockoutMethods<Request> {}
 
-export interface RateLimitGuardOptions extends RateCheckOptions<Request, Response> {}
+export interface RateLimitGuardOptions extends RateOptionsFor<Request> {}
 
 /**
  * Refuses a locked client before the handler runs, and counts the handler's failures.
@@ -22,8 +22,8 @@ export interface RateLimitGuardOptions extends RateCheckOptions<Request, Respons
  * const response = await guard(request, () => signIn(request), { event });
  */
 export function lockoutGuard(lockout: Lockout, options: LockoutGuardOptions): LockoutGuard {
-  const check = new LockoutCheck(lockout, options);
-  return Object.assign(toGuard(check.admit), check.methods(headersOf));
+  const { guard, methods } = createLockoutGuard(lockout, options, headersOf);
+  return Object.assign(toWrapper(guard), methods);
 }
 
 /**
@@ -34,5 +34,5 @@ export function lockoutGuard(lockout: Lockout, options: LockoutGuardOptions): Lo
  * const response = await guard(request, () => app.fetch(request), { event });
  */
 export function rateLimitGuard(limits: Limits<Request>, options: RateLimitGuardOptions = {}): Guard {
-  return toGuard(new RateCheck(limits, options).admit);
+  return toWrapper(createRateGuard<Request>(limits, options));
 }

@@ -1,10 +1,12 @@
 // The way in and out for a standard `Request` and `Response`.
-import type { Check, Incoming, Pass, Stop } from '../http/guard.js';
-import { SHARED_STATE, sharedStateOf } from '../http/shared-state.js';
+import type { Admitted, Guard as BareGuard, Refused } from '../http/guard.js';
+import type { Incoming } from '../http/incoming.js';
+import { failedWith } from '../http/outcome.js';
+import { newSharedState, SHARED_STATE } from '../http/shared-state.js';
 import { directly } from '../http/sources/connections.js';
-import { at, statusIn, textAt } from '../http/sources/probe.js';
-import { readRequest } from '../http/web/request.js';
-import { completed, decorated, replyOf, withHeaders } from '../http/web/response.js';
+import { at, textAt } from '../http/sources/lookup.js';
+import { readRequest, requestInReading } from '../http/web/request.js';
+import { completed, finishResponse, ownResponse, withHeaders } from '../http/web/response.js';
 import { SpareBody } from '../http/web/spare-body.js';
 
 /** A `Request` does not say who sent it, so give the Lambda event or the client's address. */
@@ -15,23 +17,17 @@ type Handler = () => Response | Promise<Response>;
 /** Runs `handler` if the request may pass. */
 export type Guard = (request: Request, handler: Handler, origin: Origin) => Promise<Response>;
 
-export function toGuard(check: Check<Request, Response>): Guard {
+export function toWrapper(guard: BareGuard<Request>): Guard {
   return async (request, handler, origin) => {
-    const isOutermost = !(SHARED_STATE in request);
-    try {
-      const incoming = toIncoming(request, origin);
-      const result = await check(incoming);
-      return await ('problem' in result ? refuse(incoming, result) : serve(incoming, result, handler));
-    } finally {
-      // The same Request may be served again.
-      if (isOutermost) Reflect.deleteProperty(request, SHARED_STATE);
-    }
+    const incoming = toIncoming(request, origin);
+    const result = await guard(incoming);
+    return 'problem' in result ? refuse(incoming, result) : serve(incoming, result, handler);
   };
 }
 
 function toIncoming(original: Request, origin: Origin): Incoming<Request> {
   const spare = new SpareBody(original);
-  const shared = sharedStateOf(original);
+  const shared = Reflect.get(original, SHARED_STATE) ?? newSharedState();
   // The handler may have gone on after an earlier guard's refusal.
   shared.stoppedWith = undefined;
   return {
@@ -39,28 +35,39 @@ function toIncoming(original: Request, origin: Origin): Incoming<Request> {
     shared,
     original,
     input: () => spare.copy(),
+    inReading: (reading, run) => run(requestInReading(spare.copy(), reading)),
     hasReadBody: () => spare.wasRead,
     body: () => spare.text(),
     keepBody: () => spare.setAside(),
   };
 }
 
-async function serve({ request }: Incoming<Request>, pass: Pass, handler: Handler): Promise<Response> {
+async function serve(incoming: Incoming<Request>, admitted: Admitted, handler: Handler): Promise<Response> {
+  const hangUp = admitted.finishesAt === 'end' ? incoming.original.signal : undefined;
   let response: Response;
   try {
-    response = await handler();
+    response = await runSharingState(incoming, handler);
   } catch (error) {
-    await pass.finish({ statusCode: statusIn(error), error });
+    await admitted.finish(failedWith(error, hangUp?.aborted));
     throw error;
   }
-  return decorated(request, response, pass, await pass.finish(replyOf(response)));
+  return finishResponse(incoming.request, response, admitted, hangUp);
 }
 
-async function refuse(
-  { request, shared }: Incoming<Request>,
-  { problem, ownReply }: Stop<Response>,
-): Promise<Response> {
-  const reply = await ownReply?.();
+/** Guards further in find the state on the Request. It is there only for now, since a Request may be served again. */
+async function runSharingState({ original, shared }: Incoming<Request>, handler: Handler): Promise<Response> {
+  if (SHARED_STATE in original) return handler();
+  Reflect.set(original, SHARED_STATE, shared);
+  try {
+    return await handler();
+  } finally {
+    Reflect.deleteProperty(original, SHARED_STATE);
+  }
+}
+
+async function refuse({ request, shared }: Incoming<Request>, refused: Refused): Promise<Response> {
+  const { problem } = refused;
+  const reply = await ownResponse(refused);
   shared.stoppedWith = reply?.status ?? problem.statusCode;
   if (reply) return completed(request, reply, problem);
   return withHeaders(request, new Response(problem.body, { status: problem.statusCode }), problem.headers);

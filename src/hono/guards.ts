@@ -1,16 +1,16 @@
 import type { Context, MiddlewareHandler } from 'hono';
 import type { Limits } from '../http/limit-table.js';
-import { LockoutCheck, type LockoutCheckOptions, type LockoutMethods } from '../http/lockout-check.js';
-import { RateCheck, type RateCheckOptions } from '../http/rate-check.js';
+import { createLockoutGuard, type LockoutMethods, type LockoutOptionsFor } from '../http/lockout-guard.js';
+import { createRateGuard, type RateOptionsFor } from '../http/rate-guard.js';
 import { headersOf } from '../http/web/request.js';
 import type { Lockout } from '../lockout/lockout.js';
 import { toMiddleware } from './middleware.js';
 
-export interface LockoutGuardOptions<C extends Context = Context> extends LockoutCheckOptions<C, Response> {}
+export interface LockoutGuardOptions<C extends Context = Context> extends LockoutOptionsFor<C> {}
 
 export type LockoutGuard = MiddlewareHandler & LockoutMethods<Context>;
 
-export interface RateLimitGuardOptions<C extends Context = Context> extends RateCheckOptions<C, Response> {}
+export interface RateLimitGuardOptions<C extends Context = Context> extends RateOptionsFor<C> {}
 
 /**
  * Refuses a locked client before the handler runs, and counts the handler's failures.
@@ -23,9 +23,8 @@ export function lockoutGuard<C extends Context = Context>(
   lockout: Lockout,
   options: LockoutGuardOptions<C>,
 ): LockoutGuard {
-  const check = new LockoutCheck(lockout, options);
-  const methods: LockoutMethods<Context> = check.methods((c: Context) => headersOf(c.req.raw));
-  return Object.assign(toMiddleware(check.admit), methods);
+  const { guard, methods } = createLockoutGuard(lockout, options, (c: Context) => headersOf(c.req.raw));
+  return Object.assign(toMiddleware(guard), methods as LockoutMethods<Context>);
 }
 
 /**
@@ -38,5 +37,5 @@ export function rateLimitGuard<C extends Context = Context>(
   limits: Limits<NoInfer<C>>,
   options: RateLimitGuardOptions<C> = {},
 ): MiddlewareHandler {
-  return toMiddleware(new RateCheck<C, Response>(limits, options).admit);
+  return toMiddleware(createRateGuard<C>(limits, options));
 }

@@ -1,19 +1,21 @@
 // The way in and out for Hono.
+import type { ServerResponse } from 'node:http';
 import type { Context, MiddlewareHandler, Next } from 'hono';
-import type { Check, Incoming, Pass, Stop } from '../http/guard.js';
-import type { Reply } from '../http/outcome.js';
+import type { Admitted, Guard, Refused } from '../http/guard.js';
+import type { Incoming, Reading } from '../http/incoming.js';
+import { failedWith } from '../http/outcome.js';
 import type { Body, ClientRequest } from '../http/request.js';
 import { sharedStateOf } from '../http/shared-state.js';
-import { at, statusIn, textAt } from '../http/sources/probe.js';
+import { at, textAt } from '../http/sources/lookup.js';
 import { throughSocket, throughWebAdapter } from '../http/sources/socket.js';
-import { readRequest } from '../http/web/request.js';
-import { completed, decorated, replyOf, withHeaders } from '../http/web/response.js';
+import { readRequest, requestInReading } from '../http/web/request.js';
+import { completed, finishResponse, ownResponse, withHeaders } from '../http/web/response.js';
 import { SpareBody } from '../http/web/spare-body.js';
 
-export function toMiddleware<C extends Context>(check: Check<C, Response>): MiddlewareHandler {
+export function toMiddleware<C extends Context>(guard: Guard<C>): MiddlewareHandler {
   return async (context, next) => {
     const incoming = new HonoIncoming(context as C);
-    const result = await check(incoming).finally(() => incoming.restoreBody());
+    const result = await guard(incoming).finally(() => incoming.restoreBody());
     await ('problem' in result ? refuse(incoming, result) : serve(incoming, result, next));
   };
 }
@@ -25,7 +27,6 @@ export function toMiddleware<C extends Context>(check: Check<C, Response>): Midd
 class HonoIncoming<C extends Context> implements Incoming<C> {
   readonly request: ClientRequest;
   readonly shared: Incoming<C>['shared'];
-  readonly mayComeTwice = true;
   readonly #spare: SpareBody;
   /** Present while a callback may have a copy in its place. */
   #raw: Request | undefined;
@@ -41,6 +42,18 @@ class HonoIncoming<C extends Context> implements Incoming<C> {
   input(): C {
     if (this.#raw) this.original.req.raw = this.#spare.copy();
     return this.original;
+  }
+
+  async inReading<T>(reading: Reading, run: (c: C) => Promise<T>): Promise<T> {
+    const { req } = this.original;
+    const { raw, bodyCache } = req;
+    req.raw = requestInReading(this.#spare.copy(), reading);
+    if (reading.body !== undefined) req.bodyCache = {};
+    try {
+      return await run(this.original);
+    } finally {
+      Object.assign(req, { raw, bodyCache });
+    }
   }
 
   restoreBody(): void {
@@ -71,37 +84,58 @@ function readContext({ req, env }: Context): ClientRequest {
     at(env, 'event'),
     (headers) => throughWebAdapter(peer, headers) ?? throughSocket(peer, headers, 'give the guard an address option'),
   );
-  return { ...request, paths: [...new Set([...request.paths, req.path, pathInOwnApp(req)])] };
+  return { ...request, paths: [...new Set([...request.paths, req.path, ...pathsInOwnApp(req)])] };
 }
 
-/** The path as the sub-app that holds the guard sees it, without its `basePath` or the prefix that it is mounted at. */
-function pathInOwnApp(req: Context['req']): string {
-  const prefix = req.matchedRoutes[req.routeIndex]?.basePath ?? '';
-  const depth = prefix.split('/').filter(Boolean).length;
-  const ownSegments = req.path.split('/').slice(1 + depth);
-  return `/${ownSegments.join('/')}`;
+/**
+ * The path as the sub-app that holds the guard sees it, without the prefix that it is mounted at. Of nested mounts, Hono
+ * before 4.12 names only the outermost, so the prefix may end anywhere from there to the end of the guard's own pattern.
+ */
+function pathsInOwnApp(req: Context['req']): string[] {
+  const { basePath = '', path = '' } = req.matchedRoutes[req.routeIndex] ?? {};
+  const depthOf = (pattern: string): number => pattern.split('/').filter((part) => part && part !== '*').length;
+  if (depthOf(basePath) === 0) return [];
+  const segments = req.path.split('/').slice(1);
+  const paths: string[] = [];
+  for (let depth = depthOf(basePath); depth <= depthOf(path); depth++)
+    paths.push(`/${segments.slice(depth).join('/')}`);
+  return paths;
 }
 
-async function serve({ original: c, request }: Incoming<Context>, pass: Pass, next: Next): Promise<void> {
+async function serve<C extends Context>(
+  { original: c, request }: Incoming<C>,
+  admitted: Admitted,
+  next: Next,
+): Promise<void> {
+  const hangUp = admitted.finishesAt === 'end' ? hangUpSignal(c) : undefined;
   try {
     await next();
   } catch (error) {
-    await pass.finish({ statusCode: statusIn(error), error });
+    await admitted.finish(failedWith(error, hangUp?.aborted));
     throw error;
   }
-  const cookie = await pass.finish(replyIn(c));
-  if (c.finalized) replaceResponse(c, decorated(request, c.res, pass, cookie));
+  // By now `onError` has turned a thrown error into a response, which says nothing of the password or the cost.
+  const error = c.error ?? (c.finalized ? undefined : new Error('The handler gave no response.'));
+  if (error) await admitted.finish(failedWith(error, hangUp?.aborted));
+  if (c.finalized) replaceResponse(c, await finishResponse(request, c.res, admitted, hangUp));
 }
 
-/** By now `onError` has turned a thrown error into a response, which says nothing of the password. */
-function replyIn(c: Context): Reply {
-  if (c.error) return { statusCode: statusIn(c.error), error: c.error };
-  return c.finalized ? replyOf(c.res) : { statusCode: undefined, error: new Error('The handler gave no response.') };
+/** Hono's Node server makes a request's signal only on first use, so that misses an earlier hang-up. */
+function hangUpSignal({ req, env }: Context): AbortSignal {
+  const outgoing = at(env, 'outgoing') as ServerResponse | undefined;
+  if (!outgoing?.once) return req.raw.signal;
+  const controller = new AbortController();
+  if (outgoing.destroyed) controller.abort();
+  outgoing.once('close', () => outgoing.writableFinished || controller.abort());
+  return controller.signal;
 }
 
-async function refuse({ original: c, request, shared }: Incoming<Context>, stop: Stop<Response>): Promise<void> {
-  const { problem } = stop;
-  const reply = await stop.ownReply?.();
+async function refuse<C extends Context>(
+  { original: c, request, shared }: Incoming<C>,
+  refused: Refused,
+): Promise<void> {
+  const { problem } = refused;
+  const reply = await ownResponse(refused);
   // Assigning keeps the headers that outer middleware has set so far.
   c.res = reply ? new Response(reply.body, reply) : c.newResponse(problem.body, problem.statusCode);
   shared.stoppedWith = c.res.status;

@@ -2,8 +2,8 @@
 import type { Take } from '../rate/take-all.js';
 import type { Charged, MeteredTake } from './shared-state.js';
 
-/** Where two readings of a path lead to one counter, only the dearer one is charged. */
-export function dearest(takes: readonly MeteredTake[]): MeteredTake[] {
+/** Where two readings of a path lead to one counter, only the higher cost is charged. */
+export function highestCosts(takes: readonly MeteredTake[]): MeteredTake[] {
   const byCost = takes.toSorted((a, b) => costOf(b) - costOf(a));
   return takes.filter((take) => take === byCost.find((other) => isSameCounter(other, take)));
 }
@@ -14,15 +14,15 @@ export interface Owed {
   readonly replaced: readonly Charged[];
 }
 
-/** What an inner guard still has to take, given what the outer ones have charged. */
-export function stillOwed(wanted: readonly MeteredTake[], byOuterGuards: readonly Charged[]): Owed {
+/** What `guard` still has to take, given what the outer guards have charged. It may be one of those itself. */
+export function stillOwed(wanted: readonly MeteredTake[], byOuterGuards: readonly Charged[], guard: object): Owed {
   const takes: MeteredTake[] = [];
   const replaced: Charged[] = [];
   for (const take of wanted) {
     const outer = byOuterGuards.findLast((charged) => isSameCounter(charged.take, take));
     if (!outer) {
       takes.push(take);
-    } else if (asksForMore(take, outer.take)) {
+    } else if (outer.guard === guard ? costOf(take) > costOf(outer.take) : asksForMore(take, outer.take)) {
       takes.push(onTermsOfBoth(take, outer.take));
       replaced.push(outer);
     }

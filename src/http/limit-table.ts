@@ -15,11 +15,11 @@ type Limiter = Take['limiter'];
 export interface Metering<Event> {
   /** Default `'ip'`. */
   readonly key?: CallerKey<Event>;
-  /** Units that a request uses. One that can never fit is a 400. Default 1. */
+  /** Units that a request uses, rounded up. One that can never fit is a 400. Default 1. */
   readonly cost?: (event: Event) => number | Promise<number>;
   /** This caller's own limit for the limiter of that name. Default, and if it gives nothing: the limiter's. */
   readonly limit?: (event: Event, limiter: string) => number | undefined | Promise<number | undefined>;
-  /** The true cost, in place of `cost`. It is settled before the reply leaves. Undefined keeps the estimate. */
+  /** The true cost, in place of `cost`. It is settled once the body is over. Undefined keeps the estimate. */
   readonly finalCost?: (reply: Reply, event: Event) => number | undefined | Promise<number | undefined>;
   /** For a calendar window: the end of this caller's own period. Default, and if it gives nothing: the calendar's. */
   readonly resetsAt?: (event: Event, limiter: string) => PeriodEnd | Promise<PeriodEnd>;
@@ -63,9 +63,9 @@ export const meteringFields = {
       `use one of '${CALLER_KEYS.join("', '")}', or a function`,
     ),
   ),
-  cost: v.optional(callback('give a function from the request to a whole number')),
+  cost: v.optional(callback('give a function from the request to a number')),
   limit: v.optional(callback("give a function from the request to that caller's limit")),
-  finalCost: v.optional(callback('give a function from the reply and the request to a whole number')),
+  finalCost: v.optional(callback('give a function from the reply and the request to a number')),
   resetsAt: v.optional(callback("give a function from the request to the end of that caller's period")),
 };
 

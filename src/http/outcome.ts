@@ -2,6 +2,7 @@ import * as v from 'valibot';
 import { LimiterError } from '../base/errors.js';
 import { check, fields, must } from '../base/validate.js';
 import type { Outcome } from '../lockout/attempt.js';
+import { statusIn } from './sources/lookup.js';
 
 /** How the handler ended: with a response, or with an error. */
 export interface Reply {
@@ -9,6 +10,13 @@ export interface Reply {
   readonly statusCode: number | undefined;
   readonly response?: unknown;
   readonly error?: unknown;
+  /** The client left before the reply's end. */
+  readonly aborted?: boolean;
+}
+
+/** For a handler that threw, or a body that failed. */
+export function failedWith(error: unknown, aborted: boolean = false): Reply {
+  return { statusCode: statusIn(error), error, aborted };
 }
 
 export interface StatusOutcomes {

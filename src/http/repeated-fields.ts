@@ -1,67 +1,91 @@
 // A guard may read a repeated field's first value and the handler its last. Then one name is counted and another tried.
-import { type Body, type ClientRequest, isFormData } from './request.js';
+// So where a field is repeated, a callback is run again on both readings of the request, and has to agree with itself.
+import { isRecord } from '../base/validate.js';
+import type { Incoming, Reading, Side } from './incoming.js';
+import { type Body, isFormData } from './request.js';
 
-/** A shorter value would be found inside too many names by chance, so it has to be a whole word. */
-const SHORTEST_PART = 3;
-
-/** The fields that an app may build an account's name from. */
-const NAME_FIELD = /user|name|login|mail|account|ident|phone|tenant|org|realm|domain|id$|^u$/i;
-
-/** A field that the query or a form gives more than once, with different values. */
-export interface RepeatedField {
-  readonly name: string;
-  readonly values: readonly string[];
-}
-
-export async function repeatedFields({ query, headers }: ClientRequest, body: Body): Promise<RepeatedField[]> {
-  const forms: Iterable<[string, unknown]>[] = [new URLSearchParams(query)];
-  if (isFormData(body)) forms.push(body);
-  if (typeof body === 'string') {
-    // Whatever the Content-Type says, since the client chooses that and an app may not look.
-    forms.push(new URLSearchParams(body), await multipartIn(body, headers.get('content-type')?.[0] ?? ''));
+/** The request's two readings, or none if it repeats no field that a callback can have seen. */
+export async function readingsOf<Input>(incoming: Incoming<Input>): Promise<Reading[]> {
+  const { query, headers } = incoming.request;
+  const contentType = headers.get('content-type')?.[0] ?? '';
+  const body = incoming.hasReadBody() ? await incoming.body().catch(() => undefined) : undefined;
+  const form = (typeof body === 'string' && (await multipartIn(body, contentType))) || body;
+  const readings: Reading[] = [];
+  for (const side of ['first', 'last'] as const) {
+    const changes = {
+      query: oneValueInText(query.replace(/^\?/, ''), side),
+      ...(await oneValueInBody(form, contentType, side)),
+    };
+    if (changes.query === undefined && changes.body === undefined) return [];
+    readings.push({ side, ...changes });
   }
-  return forms.flatMap(repeatedIn);
+  return readings;
 }
 
-/**
- * Whether the resource can have come from one of the fields. A partial match counts only in a field that is named
- * like an account, or `scope=openid&scope=email` would turn away ann@email.com.
- */
-export function holdsResource(fields: readonly RepeatedField[], resource: string): boolean {
-  const whole = folded(resource);
-  return fields.some(({ name, values }) =>
-    values.some((value) => (NAME_FIELD.test(name) ? overlap(value, whole) : value === whole)),
-  );
-}
-
-export function holdsGuess(fields: readonly RepeatedField[], guess: string): boolean {
-  const whole = folded(guess);
-  return fields.some(({ values }) => values.some((value) => overlap(value, whole)));
-}
-
-/** A callback may have cut a value short, or joined it to another. */
-function overlap(one: string, other: string): boolean {
-  return one === other || isPart(one, other) || isPart(other, one);
-}
-
-function isPart(part: string, text: string): boolean {
-  if (part.length >= SHORTEST_PART) return text.includes(part);
-  return part !== '' && text.split(/[^\p{L}\p{N}]/u).includes(part);
-}
-
-function repeatedIn(form: Iterable<[string, unknown]>): RepeatedField[] {
-  const byName = new Map<string, Set<string>>();
-  for (const [name, value] of form) {
-    byName.set(name, (byName.get(name) ?? new Set()).add(typeof value === 'string' ? value : ''));
+/** Whether `callback` gives `value` in every reading. */
+export async function isSameInAll<Input>(
+  readings: readonly Reading[],
+  incoming: Incoming<Input>,
+  callback: (input: Input) => unknown,
+  value: string,
+): Promise<boolean> {
+  for (const reading of readings) {
+    const isSame = await incoming
+      .inReading(reading, async (input) => (await callback(input)) === value)
+      // JSON may have something like a repeated field inside a string. A callback that reads JSON sees no fields.
+      .catch((error: unknown) => error instanceof SyntaxError);
+    if (!isSame) return false;
   }
-  return [...byName].flatMap(([name, values]) => (values.size > 1 ? { name, values: [...values].map(folded) } : []));
+  return true;
 }
 
-async function multipartIn(body: string, contentType: string): Promise<Iterable<[string, unknown]>> {
-  if (!/^multipart\/form-data/i.test(contentType)) return [];
-  return new Response(body, { headers: { 'Content-Type': contentType } }).formData().catch(() => []);
+/** For fields that a parser has put into an object, with a list for each repeated one. */
+export function oneValueInObject(fields: unknown, side: Side): Record<string, unknown> | undefined {
+  const entries = Object.entries(isRecord(fields) ? fields : {});
+  if (!entries.some(([, value]) => isRepeated(value))) return undefined;
+  const keepOne = (value: unknown): unknown => (isRepeated(value) ? value.at(side === 'first' ? 0 : -1) : value);
+  return Object.fromEntries(entries.map(([name, value]) => [name, keepOne(value)]));
 }
 
-function folded(text: string): string {
-  return text.normalize('NFKC').trim().toLowerCase();
+async function oneValueInBody(
+  body: Body,
+  contentType: string,
+  side: Side,
+): Promise<Pick<Reading, 'body' | 'contentType'>> {
+  // Text is read as a form whatever its Content-Type, since the client chooses that and an app may not look.
+  if (typeof body === 'string') return { body: oneValueInText(body, side) };
+  if (!isFormData(body))
+    return { body: /json/i.test(contentType.split(';')[0] ?? '') ? undefined : oneValueInObject(body, side) };
+  const kept = oneOfEach([...body], ([name]) => name, side);
+  if (!kept) return {};
+  if (!/^multipart/i.test(contentType)) return { body: `${new URLSearchParams(kept as [string, string][])}` };
+  const form = new FormData();
+  for (const [name, value] of kept) form.append(name, value);
+  const encoded = new Response(form);
+  return { body: await encoded.text(), contentType: encoded.headers.get('content-type') ?? '' };
+}
+
+function oneValueInText(form: string, side: Side): string | undefined {
+  if (!form.includes('&')) return undefined;
+  const nameOf = (pair: string): string => new URLSearchParams(pair).keys().next().value ?? '';
+  return oneOfEach(form.split('&').filter(Boolean), nameOf, side)?.join('&');
+}
+
+/** Returns undefined if no name is repeated. */
+function oneOfEach<Field>(fields: readonly Field[], nameOf: (field: Field) => string, side: Side): Field[] | undefined {
+  const byName = new Map<string, Field>();
+  for (const field of fields) {
+    const name = nameOf(field);
+    if (side === 'last' || !byName.has(name)) byName.set(name, field);
+  }
+  return byName.size < fields.length ? [...byName.values()] : undefined;
+}
+
+function isRepeated(value: unknown): value is unknown[] {
+  return Array.isArray(value) && value.length > 1;
+}
+
+async function multipartIn(body: string, contentType: string): Promise<FormData | undefined> {
+  if (!/^multipart\/form-data/i.test(contentType)) return undefined;
+  return new Response(body, { headers: { 'Content-Type': contentType } }).formData().catch(() => undefined);
 }

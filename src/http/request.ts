@@ -51,8 +51,6 @@ export interface ClientRequest extends Connection {
   readonly headers: HeaderLines;
   /** Present if the function is an authorizer. */
   readonly authorization?: Authorization;
-  /** The request as it came. It is used only to keep its words out of the log. */
-  readonly raw?: unknown;
 }
 
 /** A body as text or as a form, or as an object if middleware has parsed it. */

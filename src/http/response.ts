@@ -1,4 +1,4 @@
-import { at } from './sources/probe.js';
+import { at } from './sources/lookup.js';
 
 /** A reply as API Gateway, a Function URL, an ALB or VPC Lattice takes it from a function. */
 export interface HttpResponse {

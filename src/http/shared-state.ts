@@ -16,14 +16,21 @@ export interface SharedState {
   charged: readonly Charged[];
   /** By limiter, for the RateLimit headers. */
   readonly quotas: Map<string, NamedQuota>;
+  /** The lockout guards that have begun an attempt. */
+  readonly lockoutGuards: Set<object>;
   /** The status with which a guard stopped the request. */
   stoppedWith?: number;
 }
 
+// It is kept on an object of the request's, because the guards may come from two copies of this package.
 export const SHARED_STATE: unique symbol = Symbol.for('lambda-limiter.shared-state');
 
+export function newSharedState(): SharedState {
+  return { charged: [], quotas: new Map(), lockoutGuards: new Set() };
+}
+
 /** `scope` lives as long as the request, and is the same object for all the guards around it. */
-export function sharedStateOf(scope: object): SharedState {
-  if (!(SHARED_STATE in scope)) Reflect.set(scope, SHARED_STATE, { charged: [], quotas: new Map() });
+export function sharedStateOf(scope: object, create: () => SharedState = newSharedState): SharedState {
+  if (!(SHARED_STATE in scope)) Reflect.set(scope, SHARED_STATE, create());
   return Reflect.get(scope, SHARED_STATE);
 }

@@ -1,16 +1,16 @@
 import type { Limits } from '../http/limit-table.js';
-import { LockoutCheck, type LockoutCheckOptions, type LockoutMethods } from '../http/lockout-check.js';
-import { RateCheck, type RateCheckOptions } from '../http/rate-check.js';
+import { createLockoutGuard, type LockoutMethods, type LockoutOptionsFor } from '../http/lockout-guard.js';
+import { createRateGuard, type RateOptionsFor } from '../http/rate-guard.js';
 import { headersIn } from '../http/sources/event.js';
 import type { Lockout } from '../lockout/lockout.js';
 import { toMiddleware } from './middleware.js';
 import type { GuardedEvent, Middleware, ParsedHttpEvent } from './types.js';
 
-export interface LockoutGuardOptions<Event> extends LockoutCheckOptions<Event, unknown> {}
+export interface LockoutGuardOptions<Event> extends LockoutOptionsFor<Event> {}
 
 export interface LockoutGuard<Event> extends Middleware<Event>, LockoutMethods<Event, unknown> {}
 
-export interface RateLimitGuardOptions<Event> extends RateCheckOptions<Event, unknown> {}
+export interface RateLimitGuardOptions<Event> extends RateOptionsFor<Event> {}
 
 /**
  * Refuses a locked client before the handler runs, and counts the handler's failures. Register it last: a later
@@ -25,9 +25,8 @@ export function lockoutGuard<Event = ParsedHttpEvent>(
   lockout: Lockout,
   options: LockoutGuardOptions<Event>,
 ): LockoutGuard<GuardedEvent<Event>> {
-  const check = new LockoutCheck(lockout, options);
-  const guard: LockoutGuard<Event> = { ...toMiddleware(check.admit), ...check.methods(headersIn) };
-  return guard as LockoutGuard<unknown>;
+  const { guard, methods } = createLockoutGuard(lockout, options, headersIn);
+  return { ...toMiddleware(guard), ...methods } as LockoutGuard<unknown>;
 }
 
 /**
@@ -40,5 +39,5 @@ export function rateLimitGuard<Event = ParsedHttpEvent>(
   limits: Limits<NoInfer<Event>>,
   options: RateLimitGuardOptions<Event> = {},
 ): Middleware<GuardedEvent<Event>> {
-  return toMiddleware(new RateCheck<Event, unknown>(limits, options).admit) as Middleware<unknown>;
+  return toMiddleware(createRateGuard<Event>(limits, options)) as Middleware<unknown>;
 }

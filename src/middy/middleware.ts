@@ -1,77 +1,81 @@
 // The way in and out for middy.
 import { isRecord } from '../base/validate.js';
-import type { Check, Incoming, Pass } from '../http/guard.js';
+import type { Admitted, Guard } from '../http/guard.js';
+import type { Reply } from '../http/outcome.js';
 import type { ClientRequest } from '../http/request.js';
-import { sharedStateOf } from '../http/shared-state.js';
-import { bodyIn, readEvent } from '../http/sources/event.js';
-import { at } from '../http/sources/probe.js';
-import { Rejection } from './rejection.js';
+import { readEvent } from '../http/sources/event.js';
+import { at } from '../http/sources/lookup.js';
+import { lendState, toIncoming } from './incoming.js';
+import { Rejection, replyFrom } from './rejection.js';
 import { httpResponseOf, isBareResult, withCookie, withHeaders } from './response.js';
+import { followStream } from './stream.js';
 import type { Middleware, MiddyRequest } from './types.js';
 
 interface Passed {
   readonly request: ClientRequest;
-  readonly pass: Pass;
+  readonly admitted: Admitted;
+  readonly takeStateBack: () => void;
+  hasSeenResponse: boolean;
 }
 
-export function toMiddleware<Event>(check: Check<Event, unknown>): Middleware<Event> {
-  // Not `internal`, which middy 6 can share between invocations.
-  const passed = new WeakMap<object, Passed>();
+export function toMiddleware<Event>(guard: Guard<Event>): Middleware<Event> {
+  // By invocation, and not in `internal`, which middy 6 can share between them. One chain may hold the guard twice.
+  const passed = new WeakMap<object, Passed[]>();
   /** An HTTP API's event does not say which form its authorizer uses, but the handler's own results do. */
   let usesPolicies = false;
 
   async function before(invocation: MiddyRequest<Event>): Promise<void> {
     const incoming = toIncoming(invocation);
-    const result = await check(incoming);
+    const { request, shared } = incoming;
+    const result = await guard(incoming);
     if ('problem' in result) {
-      const reply = await result.ownReply?.();
-      incoming.shared.stoppedWith = result.problem.statusCode;
+      const reply = await replyFrom(request, result);
+      shared.stoppedWith = result.problem.statusCode;
       throw new Rejection(result, reply);
     }
-    passed.set(invocation, { request: incoming.request, pass: result });
+    const entry = { request, admitted: result, takeStateBack: lendState(invocation, shared), hasSeenResponse: false };
+    passed.set(invocation, [...(passed.get(invocation) ?? []), entry]);
   }
 
   async function after(invocation: MiddyRequest<Event>): Promise<void> {
     const { response } = invocation;
-    const { request, pass } = passed.get(invocation) ?? {};
     usesPolicies ||= at(response, 'policyDocument') !== undefined;
-    if (!request || !pass) return;
+    const entry = passed.get(invocation)?.findLast(({ hasSeenResponse }) => !hasSeenResponse);
+    if (!entry) return;
+    const { request, admitted } = entry;
+    entry.hasSeenResponse = true;
+    entry.takeStateBack();
+
     const statusCode = isBareResult(request, response) ? 200 : statusCodeOf(response);
-    const cookie = await pass.finish({ statusCode, response });
-    invocation.response = decorated(request, response, pass.headers(), cookie);
+    const finish = ({ error, aborted = false }: Partial<Reply>): Promise<string | undefined> =>
+      admitted.finish(
+        error === undefined ? { statusCode, response, aborted } : { statusCode: statusCodeOf(error), error, aborted },
+      );
+    const streamed = admitted.finishesAt === 'end' && (await followStream(response, finish));
+    const cookie = streamed ? undefined : await finish({});
+    invocation.response = decorated(request, streamed || response, admitted.headers(), cookie);
   }
 
   async function onError(invocation: MiddyRequest<Event>): Promise<void> {
     const { error } = invocation;
-    const { request, pass } = passed.get(invocation) ?? {};
+    const entries = passed.get(invocation) ?? [];
     if (error instanceof Rejection) {
-      invocation.response ??= error.responseTo(request ?? readEvent(invocation.event), usesPolicies);
+      invocation.response ??= error.responseTo(entries[0]?.request ?? readEvent(invocation.event), usesPolicies);
     }
-    if (!request || !pass) return;
-    await pass.finish({ statusCode: statusCodeOf(error), error });
-    const headers = pass.headers();
-    if (invocation.response !== undefined) {
-      invocation.response = decorated(request, invocation.response, headers);
-    } else if ('RateLimit' in headers && isRecord(error) && 'statusCode' in error) {
-      // An outer http-error-handler will build the response from these.
-      Reflect.set(error, 'headers', { ...Object(error.headers), ...headers });
+    for (const { request, admitted, takeStateBack } of entries) {
+      takeStateBack();
+      await admitted.finish({ statusCode: statusCodeOf(error), error, aborted: false });
+      const headers = admitted.headers();
+      if (invocation.response !== undefined) {
+        invocation.response = decorated(request, invocation.response, headers);
+      } else if ('RateLimit' in headers && isRecord(error) && 'statusCode' in error) {
+        // An outer http-error-handler will build the response from these.
+        Reflect.set(error, 'headers', { ...Object(error.headers), ...headers });
+      }
     }
   }
 
   return { before, after, onError };
-}
-
-/** The event is kept as the guard saw it, because a later middleware may replace it. */
-function toIncoming<Event>(invocation: MiddyRequest<Event>): Incoming<Event> {
-  const { event } = invocation;
-  return {
-    request: readEvent(event),
-    shared: sharedStateOf(invocation),
-    original: event,
-    input: () => event,
-    hasReadBody: () => true,
-    body: async () => bodyIn(event),
-  };
 }
 
 function statusCodeOf(result: unknown): number | undefined {

@@ -1,6 +1,7 @@
 import type { Reason } from '../base/refusal.js';
 import { denial } from '../http/authorizer.js';
-import { headersFor, type Stop } from '../http/guard.js';
+import type { Refused } from '../http/guard.js';
+import { headersFor, isResponse, toReply } from '../http/own-reply.js';
 import { type ClientRequest, expectsHttp } from '../http/request.js';
 import { isHttpResponse } from '../http/response.js';
 import { withHeaders } from './response.js';
@@ -17,31 +18,39 @@ export class Rejection extends Error {
   readonly expose = true;
   readonly reason: Reason | undefined;
   readonly retryAfterSeconds: number | undefined;
-  readonly #stop: Stop<unknown>;
+  readonly #refused: Refused;
   readonly #reply: unknown;
 
   /** `reply` is from `onRefused`. */
-  constructor(stop: Stop<unknown>, reply?: unknown) {
-    super(stop.problem.body);
-    this.statusCode = stop.problem.statusCode;
-    this.headers = stop.problem.headers;
-    this.reason = stop.refusal?.reason;
-    this.retryAfterSeconds = stop.refusal?.retryAfterSeconds;
-    this.#stop = stop;
+  constructor(refused: Refused, reply?: unknown) {
+    super(refused.problem.body);
+    this.statusCode = refused.problem.statusCode;
+    this.headers = refused.problem.headers;
+    this.reason = refused.refusal?.reason;
+    this.retryAfterSeconds = refused.refusal?.retryAfterSeconds;
+    this.#refused = refused;
     this.#reply = reply;
   }
 
   /** The refusal in the form that the event's source expects. Undefined means that it is to be thrown. */
   responseTo(request: ClientRequest, usesPolicies: boolean): unknown {
-    if (expectsHttp(request)) return httpRefusal(request, this.#stop, this.#reply);
-    return this.#reply ?? (request.authorization && denial(request.authorization, this.#stop.refusal, usesPolicies));
+    if (expectsHttp(request)) return httpRefusal(request, this.#refused, this.#reply);
+    return this.#reply ?? (request.authorization && denial(request.authorization, this.#refused.refusal, usesPolicies));
   }
 }
 
-function httpRefusal(request: ClientRequest, { problem }: Stop<unknown>, reply: unknown): unknown {
+/** What `onRefused` returns, as a Lambda's reply if the event's source expects one. */
+export async function replyFrom(request: ClientRequest, { ownReply, problem }: Refused): Promise<unknown> {
+  const given = await ownReply?.();
+  if (!expectsHttp(request)) return given;
+  const reply = toReply(given, problem);
+  if (!isResponse(reply)) return reply;
+  return { statusCode: reply.status, headers: Object.fromEntries(reply.headers), body: await reply.text() };
+}
+
+function httpRefusal(request: ClientRequest, { problem }: Refused, reply: unknown): unknown {
   const required = ['alb', 'alb-multi-value', 'lattice'].includes(request.source) && { isBase64Encoded: false };
-  if (!reply) return withHeaders(request, { ...required, ...problem, headers: {} }, problem.headers);
-  if (!isHttpResponse(reply)) return reply;
+  if (!isHttpResponse(reply)) return withHeaders(request, { ...required, ...problem, headers: {} }, problem.headers);
   const own = Object.keys({ ...reply.headers, ...reply.multiValueHeaders }).map((name) => name.toLowerCase());
   const ours = Object.entries(headersFor(Number(reply.statusCode), problem));
   const missing = ours.filter(([name]) => !own.includes(name.toLowerCase()));

@@ -2,6 +2,7 @@
 
 export interface MiddyRequest<Event> {
   event: Event;
+  context?: unknown;
   response: unknown;
   error: unknown;
 }

@@ -1,6 +1,8 @@
 import { AdminInitiateAuthCommand, CognitoIdentityProviderClient } from '@aws-sdk/client-cognito-identity-provider';
 import { memoryAdapter } from 'better-auth/adapters/memory';
-import { describe, expect, test, vi } from 'vitest';
+import { createAuthMiddleware } from 'better-auth/api';
+import { twoFactor, username } from 'better-auth/plugins';
+import { describe, expect, test } from 'vitest';
 import { authWithLimits } from '../../docs/examples/better-auth.js';
 import { cognitoLogin } from '../../docs/examples/cognito-login.js';
 import { passportSite } from '../../docs/examples/express-passport.js';
@@ -8,7 +10,6 @@ import { site } from '../../docs/examples/form-in-a-router.js';
 import { forwardedFor } from '../../docs/examples/forwarded-header.js';
 import { honoHandler } from '../../docs/examples/hono.js';
 import { codeChecker } from '../../docs/examples/one-time-code.js';
-import { meteredApi } from '../../docs/examples/paid-api.js';
 import { parsedLogin } from '../../docs/examples/powertools-parser.js';
 import { linkHandler } from '../../docs/examples/protected-link.js';
 import { pacedWorker } from '../../docs/examples/queue-worker.js';
@@ -70,44 +71,6 @@ const isRight = async (_, password) => password === 'right';
 const caller = (handler) => async (request) => received(await handler(restEvent(request), lambdaContext()));
 const statusesOf = (replies) => replies.map(({ status }) => status);
 
-describe('a paid API', () => {
-  function start(complete) {
-    const world = createWorld();
-    const renewsAt = () => new Date(START_MS + (world.nowMs < START_MS + 86_400_000 ? 1 : 31) * 86_400_000);
-    const planOf = async (customer) => ({ tokens: customer === 'pro' ? 50_000 : 2500, renewsAt: renewsAt() });
-    const call = caller(meteredApi(world.options(), planOf, complete));
-    return { world, call: (apiKeyId) => call({ identity: { apiKeyId } }) };
-  }
-
-  test("settles the true cost, and starts afresh on the customer's billing date", async () => {
-    const { world, call } = start(async () => ({ text: 'ok', tokens: 600 }));
-    const replies = await inTurn(4, () => call('free'));
-    expect([statusesOf(replies), replies[3].body.retryAfterSeconds]).toEqual([[200, 200, 200, 429], 86_400]);
-    expect(replies[1].headers.get('RateLimit')).toContain('"tokens";a=1300');
-    world.pass(86_400);
-    expect((await call('free')).status).toBe(200);
-  });
-
-  test.each([
-    ['free', 2],
-    ['pro', 3],
-  ])('lets a %s customer run %i calls at once', async (customer, most) => {
-    const refused = [];
-    const { call } = start(() => vi.waitUntil(() => refused.length === 6 - most).then(() => ({ tokens: 1000 })));
-    const replies = await inParallel(6, async () => {
-      const reply = await call(customer);
-      if (reply.status === 429) refused.push(reply);
-      return reply;
-    });
-    expect(replies.filter(({ status }) => status === 200)).toHaveLength(most);
-  });
-
-  test('charges nothing when the model fails', async () => {
-    const { call } = start(() => Promise.reject(new Error('down')));
-    await inTurn(5, () => expect(call('free')).rejects.toThrow('down'));
-  });
-});
-
 test("queue workers on many instances keep to a vendor's calls a second, and lose no job", () =>
   simulate(1, async (time) => {
     const calledAtMs = [];
@@ -150,20 +113,24 @@ test('Express with passport-local tells the two redirects apart', async () => {
 describe('Better Auth', () => {
   const headers = { 'Content-Type': 'application/json', 'x-client-address': ALICE.ip };
 
-  async function start() {
+  async function start(yours) {
     const world = createWorld();
     const auth = authWithLimits(world.options(), {
+      ...yours,
       database: memoryAdapter({ user: [], session: [], account: [], verification: [] }),
       secret: 'k3J9x-Qw7Lm2Zp5Vt8Rb1Ny4Hc6Fd0Gs',
       baseURL: 'http://localhost',
       logger: { disabled: true },
       telemetry: { enabled: false },
     });
-    await auth.api.signUpEmail({ body: { name: 'Alice', email: ALICE.resource, password: 'right-password' } });
+    await auth.api.signUpEmail({
+      body: { name: 'Alice', username: 'alice', email: ALICE.resource, password: 'right-password' },
+    });
     const bodyWith = (password) => ({ email: ALICE.resource, password });
     const init = (password) => ({ method: 'POST', headers, body: JSON.stringify(bodyWith(password)) });
     return {
       world,
+      auth,
       overHttp: (password) => auth.handler(new Request('http://localhost/api/auth/sign-in/email', init(password))),
       fromCode: (password) =>
         auth.api.signInEmail({ body: bodyWith(password), headers }).then(
@@ -180,6 +147,30 @@ describe('Better Auth', () => {
     const [locked, lockedToo] = [await overHttp('right-password'), await fromCode('right-password')];
     expect(statusesOf([...wrong, locked, lockedToo])).toEqual([401, 401, 401, 401, 401, 429, 429]);
     expect([locked.headers.get('Retry-After'), world.eventsOf('unknown-address')]).toEqual(['300', []]);
+  });
+
+  test('guards sign-in by username', async () => {
+    const { auth } = await start({ plugins: [username(), twoFactor()] });
+    const signIn = (password) =>
+      auth.api.signInUsername({ body: { username: 'alice', password }, headers }).then(
+        () => 200,
+        (error) => error.statusCode,
+      );
+    expect(await inTurn(6, () => signIn('right-password'))).toEqual(Array(6).fill(200));
+    expect(await inTurn(6, (index) => signIn(`wrong-password-${index}`))).toEqual([401, 401, 401, 401, 401, 429]);
+  });
+
+  test("keeps the app's own options and hooks, and a right password without a verified email is no failure", async () => {
+    const paths = [];
+    const note = createAuthMiddleware(async ({ path }) => void paths.push(path));
+    const { auth, fromCode } = await start({
+      emailAndPassword: { enabled: true, requireEmailVerification: true, minPasswordLength: 14 },
+      hooks: { before: note, after: note },
+    });
+    expect(statusesOf(await inTurn(6, () => fromCode('right-password')))).toEqual(Array(6).fill(403));
+    expect(paths.filter((path) => path === '/sign-in/email')).toHaveLength(12);
+    const body = { name: 'Bob', email: 'bob@example.com', password: 'only-twelve!' };
+    await expect(auth.api.signUpEmail({ body })).rejects.toThrow(/short/i);
   });
 
   test('keeps its own rate limits in the table', async () => {

@@ -1,13 +1,14 @@
 // What only the Express front end has. The shared cases are in test/http.
 import { once } from 'node:events';
 import { request } from 'node:http';
+import { createRequire } from 'node:module';
 import { Readable, Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { setImmediate as nextTurn, setTimeout as pause } from 'node:timers/promises';
 import express5 from 'express';
 import express4 from 'express4';
 import * as built from 'lambda-limiter/express';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { byStatus, lockoutGuard, rateLimitGuard } from '../../src/express/index.js';
 import { memoryStore } from '../../src/index.js';
 import { albEvent, httpApiEvent, restEvent } from '../support/events.js';
@@ -22,6 +23,14 @@ const forged = (index) => ({
 });
 const statusesOf = (replies) => replies.map(({ status }) => status);
 const codesIn = (world) => world.eventsOf('misconfigured').map(({ code }) => code);
+
+/** Other tests have wrapped the layers of the copies that they share. */
+function unwrappedCopyOf(name) {
+  const require = createRequire(import.meta.url);
+  for (const file of Object.keys(require.cache))
+    if (/node_modules.(express4?|router)[\\/]/.test(file)) delete require.cache[file];
+  return require(name);
+}
 
 describe.each([
   [4, express4],
@@ -110,6 +119,34 @@ describe.each([
     await until(() => expect(onLocked).toHaveBeenCalledOnce());
   });
 
+  test('a handler that destroys its reply has not succeeded', async () => {
+    const { port, failures } = await login((_, res) => res.destroy());
+    await expect(sendTo(port, {})).rejects.toThrow();
+    expect(await failures()).toBe(1);
+  });
+
+  test.each([
+    ['a route', (guard, fail, other) => [guard, other.Router().post('/', fail)]],
+    ['a middleware', (guard, fail, other) => [guard, other.Router().use(fail)]],
+    ['a router that also holds the guard', (guard, fail, other) => [other.Router().use(guard, fail)]],
+    ['a mounted app', (guard, fail, other) => [guard, other().post('/', fail)]],
+  ])('an error in %s from the other Express is a failure, though its handler answers 200', async (_, build) => {
+    const lockout = createWorld().lockout();
+    const guard = lockoutGuard(lockout, { resource: () => 'alice', outcome: byStatus({ success: [200] }) });
+    const fail = [(_req, _res, next) => next(new Error('wrong')), (_error, _req, res, _next) => res.send('Try again')];
+    const port = await listen(
+      express().use(build(guard, fail, unwrappedCopyOf(express === express4 ? 'express' : 'express4'))),
+    );
+    expect(statusesOf(await inTurn(6, () => sendTo(port, {})))).toEqual([200, 200, 200, 200, 200, 429]);
+  });
+
+  test("behind another bridge on Lambda, the Web Adapter's header is not believed", async () => {
+    for (const name of ['FUNCTION_NAME', 'RUNTIME_API', 'EXEC_WRAPPER']) vi.stubEnv(`AWS_LAMBDA_${name}`, 'other');
+    onTestFinished(() => vi.unstubAllEnvs());
+    const port = await listen(express().use(rateLimitGuard(createWorld().limiter({ limit: 1 })), ok));
+    expect(statusesOf(await inTurn(2, (index) => sendTo(port, { headers: forged(index) })))).toEqual([200, 429]);
+  });
+
   test.each([
     ['through req.res', (_, req) => void req.res.status(429).send('mine')],
     ['as a Response', () => new Response('mine', { status: 429 })],
@@ -119,7 +156,7 @@ describe.each([
     expect([body, headers.get('Retry-After')]).toEqual(['mine', '300']);
   });
 
-  test('a slot is held while a reply streams, and after a hang-up until the handler ends', async () => {
+  test('a slot is held while a reply streams, and after a hang-up until the handler replies', async () => {
     const inFlight = createWorld().inFlight({ limit: 1 });
     const free = async () => (await inFlight.peek('k')).remaining;
     const replies = [];
@@ -137,7 +174,6 @@ describe.each([
       .on('error', () => {})
       .end();
     await until(() => expect(replies).toHaveLength(2));
-    replies[1].write('x');
     await Promise.all([once(replies[1], 'close'), client.destroy()]);
     expect(await free()).toBe(0);
     replies[1].end();

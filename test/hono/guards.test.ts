@@ -2,7 +2,9 @@
 import { Hono } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
 import { setCookie } from 'hono/cookie';
+import { Hono as OldestHono } from 'hono-oldest';
 import { expect, test } from 'vitest';
+import manifest from '../../package.json' with { type: 'json' };
 import { byStatus, lockoutGuard, rateLimitGuard } from '../../src/hono/index.js';
 import { ALICE, createWorld, inTurn } from '../support/world.js';
 
@@ -62,9 +64,16 @@ test('a multipart form that repeats the name is refused', async () => {
   expect((await post(new Hono().post('/', guard), form)).status).toBe(400);
 });
 
+const inSubApp = (App) => (guarded) => new App().route('/api', new App().route('/v1', guarded(new App())));
+
+test('the range of Hono begins at the version that is tested', () => {
+  expect(manifest.devDependencies['hono-oldest']).toBe(`npm:hono@${manifest.peerDependencies.hono.slice(1)}`);
+});
+
 test.each([
   ['a base path', (guarded) => guarded(new Hono().basePath('/api/:version'))],
-  ['a sub-app', (guarded) => new Hono().route('/api', new Hono().route('/v1', guarded(new Hono())))],
+  ['a sub-app', inSubApp(Hono)],
+  ['a sub-app of the oldest Hono that is supported', inSubApp(OldestHono)],
 ])('a route is found under %s', async (_, build) => {
   const guard = lockoutGuard(createWorld().lockout(), { route: 'POST /login', resource: () => 'a', outcome, address });
   const app = build((inner) => inner.use(guard).post('/login', (c) => c.text('', 401)));

@@ -1,4 +1,5 @@
 // One table of cases for all the front ends, so that they cannot drift.
+import { createHash } from 'node:crypto';
 import { parseList } from 'structured-headers';
 import { describe, expect, test, vi } from 'vitest';
 import { recommendedRules } from '../../src/index.js';
@@ -112,18 +113,20 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
       const { world, statuses } = login({ onLocked });
       expect(await statuses(6, WRONG)).toEqual(LOCKS);
       expect(told).toEqual([[{ rule: 'pair', retryAfterSeconds: 300 }, 'alice']]);
-      expect(troubleIn(world)).toMatchObject([{ callback: 'onLocked', message: expect.stringContaining('bounced') }]);
+      expect(troubleIn(world)).toMatchObject([
+        { callback: 'onLocked', message: expect.stringMatching(/threw Error at .*guards.test.ts:\d+/) },
+      ]);
     });
 
     test.each([
-      ['resource', (input) => input.bodi.username, 400, /TypeError \(Cannot read properties of undefined/],
+      ['resource', (input) => input.bodi.username, 400, /threw TypeError at .*guards.test.ts:\d+:\d+; /],
       [
         'outcome',
         () => Promise.reject(new RangeError(`no verdict for ${JSON.stringify(WRONG)} ALICE owner@example.org`)),
         401,
-        /no verdict for/,
+        /threw RangeError at .*guards.test.ts/,
       ],
-    ])('a bug in %s is reported with its cause, and without the body', async (name, bug, status, message) => {
+    ])('a bug in %s is reported with its class and place, and without the body', async (name, bug, status, message) => {
       const { world, post } = login({ [name]: bug });
       expect((await post(WRONG)).status).toBe(status);
       expect(troubleIn(world)).toMatchObject([
@@ -132,13 +135,10 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
       expect(JSON.stringify(world.events)).not.toMatch(/hunter2|alice|owner/i);
     });
 
-    test.each(['{"password": "hunter2', 'null', '', {}, { username: 7 }])(
-      'a body of %j is a quiet 400',
-      async (body) => {
-        const { world, post } = login();
-        expect([(await post(body)).status, troubleIn(world)]).toEqual([400, []]);
-      },
-    );
+    test.each(['{"password": "hunter2', '', {}, { username: 7 }])('a body of %j is a quiet 400', async (body) => {
+      const { world, post } = login();
+      expect([(await post(body)).status, troubleIn(world)]).toEqual([400, []]);
+    });
 
     test('broken JSON is named as the cause', async () => {
       const { body } = await login().post('{"password": "hunter2');
@@ -240,6 +240,58 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
       const headers = { 'Content-Type': 'application/x-www-form-urlencoded' };
       const { post } = login({ resource: (input) => front.field(input, 'username') }, {}, () => 401);
       expect((await post(form, { headers })).status).toBe(status);
+    });
+
+    test.each([
+      ['joined to a prefix', (value) => `shop:${value}`],
+      ['hashed', (value) => createHash('sha256').update(`${value}`).digest('hex')],
+    ])('refuses a repeated field of any name, whose value is %s', async (_, build) => {
+      const headers = { 'Content-Type': 'application/x-www-form-urlencoded' };
+      const { post } = login({ resource: async (input) => build(await front.field(input, 'acct')) }, {}, () => 401);
+      const forms = ['acct=junk&acct=alice', 'acct=alice&acct=junk', 'acct=alice&tag=junk&tag=alice'];
+      expect(await inTurn(3, async (index) => (await post(forms[index], { headers })).status)).toEqual([400, 400, 401]);
+    });
+
+    test.skipIf(front.lacksEvent)('refuses a repeated query parameter only if the resource comes from it', async () => {
+      const event = (body) => ({
+        ...restEvent({ body }),
+        queryStringParameters: { domain: 'acme.org' },
+        multiValueQueryStringParameters: { domain: ['acme.com', 'acme.org'] },
+      });
+      const fromQuery = login({ resource: (input) => `ann@${front.parameter(input, 'domain')}` });
+      expect((await fromQuery.send(event(RIGHT))).status).toBe(400);
+      expect((await login().send(event({ ...RIGHT, username: 'ann@acme.com' }))).status).toBe(200);
+    });
+
+    test('takes nothing inside a JSON string for a repeated field', async () => {
+      expect((await login().post({ ...WRONG, password: 'x&a=1&a=2' })).status).toBe(401);
+    });
+
+    test.each([
+      ['text', 'slow down', 'slow down', /^text\/plain/],
+      ['an object', { error: 'slow down' }, { error: 'slow down' }, /^application\/json/],
+      [
+        'a reply whose body is an object',
+        { statusCode: 429, body: { error: 'x' } },
+        { error: 'x' },
+        /^application\/json/,
+      ],
+    ])('onRefused may give %s', async (_, given, body, type) => {
+      const { post, statuses } = login({ onRefused: () => given });
+      await statuses(5, WRONG);
+      const { headers, ...reply } = await post(WRONG);
+      expect([reply, headers.get('Retry-After')]).toEqual([{ status: 429, body }, '300']);
+      expect(headers.get('Content-Type')).toMatch(type);
+    });
+
+    test('guards that a request meets twice count it once', async () => {
+      const { world, guard } = login({}, { trustDevices: true });
+      const [limiter, finalCost] = [world.limiter(), vi.fn(() => 2)];
+      const rate = rateLimitGuard([limiter, world.inFlight({ limit: 1 })], { finalCost });
+      const { post, statuses } = client([rate, guard, rate, guard]);
+      expect((await post(RIGHT)).headers.getSetCookie()).toHaveLength(1);
+      expect(await statuses(6, WRONG)).toEqual(LOCKS);
+      expect([(await limiter.peek({ ip: ALICE.ip })).remaining, finalCost.mock.calls.length]).toEqual([86, 7]);
     });
   });
 
@@ -394,6 +446,23 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
       expect([await statuses(2, {}), troubleIn(world)]).toMatchObject([[200, 429], [{ code: 'NO_USER' }]]);
     });
 
+    test('a typo in key is reported, also for a request with no body', async () => {
+      const world = createWorld();
+      const { post } = client([rateLimitGuard(world.limiter(), { key: (input) => input.usr.id })], ok);
+      expect([(await post('')).status, troubleIn(world)]).toMatchObject([200, [{ callback: 'key' }]]);
+    });
+
+    test.each([
+      [2.5, 200, 97, 0],
+      [Number.NaN, 400, 100, 1],
+    ])('a cost of %d is a %i', async (cost, status, remaining, reports) => {
+      const world = createWorld();
+      const limiter = world.limiter();
+      const reply = await client([rateLimitGuard(limiter, { cost: () => cost })], ok).post({});
+      const left = (await limiter.peek({ ip: ALICE.ip })).remaining;
+      expect([reply.status, left, troubleIn(world).length]).toEqual([status, remaining, reports]);
+    });
+
     test('when can leave a method uncounted', async () => {
       const guard = rateLimitGuard(createWorld().limiter({ limit: 1 }), {
         when: (input) => front.method(input) !== 'PUT',
@@ -406,7 +475,8 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
       ['the true cost', () => 7, 200, 93, 0],
       ['nothing for a 5xx', ({ statusCode }) => (statusCode >= 500 ? 0 : undefined), 503, 100, 0],
       ['the estimate, given undefined', () => undefined, 200, 60, 0],
-      ['the estimate, given a fraction', () => 1.5, 200, 60, 1],
+      ['a fraction, rounded up', () => 1.5, 200, 98, 0],
+      ['the estimate, given no number', () => Number.NaN, 200, 60, 1],
       ['the estimate, if it throws', () => Promise.reject(new SyntaxError('bug')), 200, 60, 1],
       ['what the request says', async (_, input) => (await front.json(input)).used, 200, 97, 0],
     ])('finalCost charges %s', async (_, finalCost, status, remaining, reports) => {

@@ -17,7 +17,7 @@ const THEIR_PACKAGES = [
   ...['@middy/http-error-handler', '@middy/http-json-body-parser', '@aws-sdk/client-cognito-identity-provider'],
   ...['@types/node', '@types/aws-lambda', 'esbuild', '.bin'],
   ...['serverless-http', 'passport', 'passport-local', '@types/passport', '@types/passport-local', 'better-auth'],
-  ...['zod', 'vitest', '@aws-lambda-powertools/parser'],
+  ...['fastify', '@auth/core', 'zod', 'vitest', '@aws-lambda-powertools/parser'],
 ];
 
 // From a copy with no scripts, because `prepare` would rebuild dist under the other tests.

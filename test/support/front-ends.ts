@@ -100,7 +100,7 @@ export async function sendTo(port, { body, ...options }) {
 
 /** Stands in for the Lambda Web Adapter, which sends the event to a server on loopback. */
 export function webAdapter(app) {
-  vi.stubEnv('AWS_LAMBDA_FUNCTION_NAME', 'test');
+  vi.stubEnv('AWS_LAMBDA_EXEC_WRAPPER', '/opt/bootstrap');
   onTestFinished(() => vi.unstubAllEnvs());
   const port = listen(app);
   return async ({ requestContext, headers, body, httpMethod, path, rawPath }) =>
@@ -116,6 +116,7 @@ const inExpress = (express, adapt) => ({
   ...forExpress,
   json: async (req) => JSON.parse(typeof req.body === 'string' ? req.body : ''),
   field: (req, name) => req.body[name],
+  parameter: (req, name) => req.query[name],
   method: (req) => req.method,
   reply: (statusCode, headers) => ({ statusCode, headers, body: 'mine' }),
   serve: (guards, reply) => adapt(expressApp(express, guards, reply)),
@@ -133,6 +134,7 @@ export const FRONT_ENDS = {
     takesLattice: true,
     json: async (event) => JSON.parse(event.body),
     field: (event, name) => new URLSearchParams(event.body).get(name),
+    parameter: (event, name) => event.queryStringParameters[name],
     method: (event) => event.httpMethod,
     reply: (statusCode, headers) => ({ statusCode, headers, body: 'mine' }),
     serve: middyApp,
@@ -142,6 +144,7 @@ export const FRONT_ENDS = {
     takesLattice: true,
     json: (request) => request.json(),
     field: async (request, name) => (await request.formData()).get(name),
+    parameter: (request, name) => new URL(request.url).searchParams.get(name),
     method: (request) => request.method,
     reply: (status, headers) => new Response('mine', { status, headers }),
     serve: fetchApp,
@@ -151,6 +154,7 @@ export const FRONT_ENDS = {
     takesLattice: true,
     json: (c) => c.req.json(),
     field: async (c, name) => (await c.req.parseBody())[name],
+    parameter: (c, name) => c.req.query(name),
     method: (c) => c.req.method,
     reply: (status, headers) => new Response('mine', { status, headers }),
     serve: (guards, reply) =>

@@ -2,7 +2,7 @@ import type { APIGatewayProxyEvent } from 'aws-lambda';
 import { toWaitSeconds } from '../../base/duration.js';
 import { printable } from '../../base/text.js';
 import type { HttpResponse } from '../../http/response.js';
-import { at } from '../../http/sources/probe.js';
+import { at } from '../../http/sources/lookup.js';
 import { createLockout, createRateLimiter } from '../../index.js';
 import { internalsOf } from '../../limiter/internals.js';
 import type { RateInternals } from '../../rate/pending-take.js';

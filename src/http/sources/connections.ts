@@ -4,7 +4,7 @@ import { parseAddress } from '../../identity/address.js';
 import { NOBODY, toCaller, toRoleArn } from '../caller.js';
 import type { Callers, Connection, HeaderLines, Source } from '../request.js';
 import { forwardedIn } from './headers.js';
-import { at, textAt } from './probe.js';
+import { at, textAt } from './lookup.js';
 
 export const MAX_HOPS = 20;
 

@@ -3,7 +3,7 @@ import { isRecord } from '../../base/validate.js';
 import type { Authorization, Body, ClientRequest, Connection, HeaderLines } from '../request.js';
 import { connectionIn, throughBalancer } from './connections.js';
 import { toHeaderLines } from './headers.js';
-import { at, textAt } from './probe.js';
+import { at, textAt } from './lookup.js';
 
 export function readEvent(event: unknown): ClientRequest {
   const headers = headersIn(event);
@@ -15,7 +15,6 @@ export function readEvent(event: unknown): ClientRequest {
     query: queryIn(event),
     headers,
     authorization: authorizationIn(event),
-    raw: event,
   };
 }
 

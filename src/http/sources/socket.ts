@@ -1,8 +1,9 @@
 // Reads who is at the other end of a server's socket. Under the Lambda Web Adapter, that is only the adapter.
+import { existsSync } from 'node:fs';
 import { inRanges, parseAddress, parseRanges } from '../../identity/address.js';
 import type { Connection, HeaderLines } from '../request.js';
 import { connectionIn, directly } from './connections.js';
-import { textAt } from './probe.js';
+import { textAt } from './lookup.js';
 
 const CONTEXT_HEADER = 'x-amzn-request-context';
 const PROXY_HEADERS = ['x-forwarded-for', 'forwarded', 'x-real-ip', CONTEXT_HEADER];
@@ -11,7 +12,7 @@ const LOOPBACK = parseRanges(['127.0.0.0/8', '::1']);
 /** The adapter overwrites its header. Anywhere else a client can forge it, so this returns undefined there. */
 export function throughWebAdapter(peer: string | undefined, headers: HeaderLines): Connection | undefined {
   const json = headers.get(CONTEXT_HEADER)?.at(-1);
-  if (!json || !isOnLambda() || !inRanges(parseAddress(peer), LOOPBACK)) return undefined;
+  if (!json || !hasWebAdapter() || !inRanges(parseAddress(peer), LOOPBACK)) return undefined;
   try {
     const context: unknown = JSON.parse(json);
     // An HTTP API has its route where a REST API has an id.
@@ -29,6 +30,9 @@ export function throughSocket(peer: string | undefined, headers: HeaderLines, re
   return { ...connection, doubt: ['SHARED_ADDRESS', `${problem}; ${remedy}.`] };
 }
 
-function isOnLambda(): boolean {
-  return ['FUNCTION_NAME', 'RUNTIME_API', 'EXEC_WRAPPER'].some((name) => process.env[`AWS_LAMBDA_${name}`]);
+/** Other bridges on Lambda connect from loopback too, and pass the client's own headers on. */
+function hasWebAdapter(): boolean {
+  const { AWS_LAMBDA_EXEC_WRAPPER: wrapper, AWS_LAMBDA_RUNTIME_API: runtime } = process.env;
+  // A zip names the adapter's wrapper. An image has the adapter as an extension, which runs only on Lambda.
+  return wrapper === '/opt/bootstrap' || (runtime !== undefined && existsSync('/opt/extensions/lambda-adapter'));
 }

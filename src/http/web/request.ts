@@ -1,4 +1,5 @@
 import { isRecord } from '../../base/validate.js';
+import type { Reading } from '../incoming.js';
 import type { ClientRequest, Connection, HeaderLines } from '../request.js';
 import { readEvent } from '../sources/event.js';
 import { toHeaderLines } from '../sources/headers.js';
@@ -28,4 +29,14 @@ export function readRequest(
     // Where both have a header, the event's wins, as it is the one that AWS wrote.
     headers: new Map([...headers, ...sent.headers]),
   };
+}
+
+/** The same request in another reading. `spare` is a copy whose body is still there. */
+export function requestInReading(spare: Request, { query, body, contentType }: Reading): Request {
+  const url = new URL(spare.url);
+  if (query !== undefined) url.search = query;
+  const headers = new Headers(spare.headers);
+  if (contentType) headers.set('Content-Type', contentType);
+  const sent = typeof body === 'string' ? body : spare.bodyUsed ? null : spare.body;
+  return new Request(url, { method: spare.method, headers, body: sent, duplex: 'half' });
 }

@@ -1,27 +1,44 @@
-import { headersFor, type Pass } from '../guard.js';
-import type { Reply } from '../outcome.js';
+// The way out for a standard `Response`, which the fetch and Hono guards share.
+import { type BodyEnd, followBody, sizeOf, toWebStream } from '../followed-body.js';
+import type { Admitted, Refused } from '../guard.js';
+import { failedWith, type Reply } from '../outcome.js';
+import { headersFor, isResponse, toReply } from '../own-reply.js';
 import type { Problem } from '../problem.js';
 import { addCookie, addHeaders } from '../reply-headers.js';
 import type { ClientRequest } from '../request.js';
 import { cloneOf } from './spare-body.js';
 
-export function replyOf(response: Response): Reply {
-  return {
-    statusCode: response.status,
-    // A copy, so that a callback can read the body without taking it from the client.
-    get response() {
-      return cloneOf(response);
-    },
-  };
-}
+/** How much of a streamed body is kept for `finalCost` to read. It is the most that Lambda returns without streaming. */
+const MAX_KEPT_BYTES = 6 * 2 ** 20;
 
-/** Adds the guard's headers and cookie, if it has any. */
-export function decorated(request: ClientRequest, response: Response, pass: Pass, cookie?: string): Response {
-  const headers = pass.headers();
-  if (!cookie && !('RateLimit' in headers)) return response;
+/** Finishes the request, at once or when the body is over. Returns the response to send. */
+export async function finishResponse(
+  request: ClientRequest,
+  response: Response,
+  admitted: Admitted,
+  hangUp: AbortSignal | undefined,
+): Promise<Response> {
+  const { finishesAt } = admitted;
+  // Nobody reads the body of a reply to HEAD.
+  const body = finishesAt === 'end' && request.method !== 'HEAD' && response.body;
+  if (body && !body.locked) {
+    const followed = await follow(response, body, admitted, hangUp);
+    return withHeaders(request, new Response(followed, response), admitted.headers());
+  }
+  const cookie = finishesAt && (await admitted.finish(replyOf(response, () => cloneOf(response), hangUp?.aborted)));
+  const headers = admitted.headers();
+  // A status below 200, as for a WebSocket, cannot be copied.
+  if ((!cookie && !('RateLimit' in headers)) || response.status < 200) return response;
   const copy = withHeaders(request, response, headers);
   if (cookie) addCookie(request, copy.headers, cookie);
   return copy;
+}
+
+/** The reply from `onRefused`, if there is one. */
+export async function ownResponse({ ownReply, problem }: Refused): Promise<Response | undefined> {
+  const reply = toReply(await ownReply?.(), problem);
+  if (!reply || isResponse(reply)) return reply;
+  return new Response(reply.body || null, { status: reply.statusCode, headers: reply.headers });
 }
 
 /** Gives a reply from `onRefused` the limiter's headers that belong on it and that it lacks. */
@@ -35,4 +52,43 @@ export function withHeaders(request: ClientRequest, response: Response, headers:
   const copy = new Response(response.body, response);
   addHeaders(request, copy.headers, headers);
   return copy;
+}
+
+async function follow(
+  response: Response,
+  body: ReadableStream,
+  admitted: Admitted,
+  hangUp: AbortSignal | undefined,
+): Promise<ReadableStream> {
+  let kept: Uint8Array[] | undefined = [];
+  let keptBytes = 0;
+  function keep(chunk: unknown): void {
+    // A text of any size is one chunk, and is kept whole.
+    if (keptBytes > 0 && keptBytes + sizeOf(chunk) > MAX_KEPT_BYTES) kept = undefined;
+    kept?.push(chunk as Uint8Array);
+    keptBytes += sizeOf(chunk);
+  }
+  const copy = (): Response => new Response(kept ? new Blob(kept).stream() : tooLongToKeep(), response);
+  function onEnd({ error, aborted = hangUp?.aborted || undefined }: BodyEnd): Promise<unknown> {
+    return admitted.finish(error === undefined ? replyOf(response, copy, aborted) : failedWith(error, aborted));
+  }
+  const length = Number(response.headers.get('Content-Length') ?? Number.POSITIVE_INFINITY);
+  const onChunk = admitted.readsBody ? keep : undefined;
+  return toWebStream(await followBody(body.getReader(), { onEnd, onChunk, length, hangUp }));
+}
+
+function tooLongToKeep(): ReadableStream {
+  const error = new RangeError('A streamed body of over 6 MB is not kept for finalCost.');
+  return new ReadableStream({ pull: (stream) => stream.error(error) });
+}
+
+/** `copy` gives a response whose body a callback can read without taking it from the client. */
+function replyOf({ status }: Response, copy: () => Response, aborted: boolean = false): Reply {
+  return {
+    statusCode: status,
+    aborted,
+    get response() {
+      return copy();
+    },
+  };
 }
