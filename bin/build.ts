@@ -11,3 +11,4 @@ rmSync(dist, { recursive: true, force: true });
 execFileSync(process.execPath, [tsc, '-p', join(PROJECT_ROOT, 'tsconfig.build.json')], { stdio: 'inherit' });
 bundleCli(join(dist, 'bin'));
 bundleHandler('authorizer', join(dist, 'authorizer'));
+bundleHandler('rotation', join(dist, 'rotation'));

@@ -14,7 +14,8 @@ export interface EdgeRateLimitProps {
   /** A REST API's stage. WAF does not attach to HTTP APIs. Leave it out if `webAcl` is already attached. */
   readonly stage?: Stage;
   /**
-   * A web ACL of your own, since a stage takes only one. The rules go after those that it has.
+   * A web ACL of your own, since a stage takes only one. The rate rules go after those that it has, and the rule for
+   * `proxySecret` before them.
    * @default a new one
    */
   readonly webAcl?: CfnWebACL;
@@ -93,6 +94,10 @@ export class EdgeRateLimit extends Construct {
     if (!stage && !props.webAcl) {
       throw new LimiterError('INVALID_OPTIONS', "stage is missing; give a REST API's deploymentStage, or a webAcl.");
     }
+    if (stage && props.webAcl?.scope === 'CLOUDFRONT') {
+      const remedy = 'leave stage out and attach it to your distribution, or give a REGIONAL one';
+      throw new LimiterError('INVALID_OPTIONS', `webAcl's scope is CLOUDFRONT, which no stage takes; ${remedy}.`);
+    }
     const windowSeconds = toMs(window) / 1000;
     const problem = refusalProblem({ reason: 'rate', retryAfterSeconds: windowSeconds });
     // WAF's reply replaces the gateway's, so it needs headers of its own. It refuses to be given a Content-Type.
@@ -126,7 +131,8 @@ export class EdgeRateLimit extends Construct {
       ...this.webAcl.customResponseBodies,
       [bodyKey]: { contentType: 'APPLICATION_JSON', content: problem.body },
     };
-    if (props.proxySecret) appendRules(this.webAcl, [onlyThroughProxy(unique('OnlyThroughProxy'), props.proxySecret)]);
+    // First, or a rule that allows would let callers round the proxy.
+    if (props.proxySecret) prependRule(this.webAcl, onlyThroughProxy(unique('OnlyThroughProxy'), props.proxySecret));
     appendRules(
       this.webAcl,
       rules.map((rule) => ({
@@ -145,21 +151,31 @@ export class EdgeRateLimit extends Construct {
   metricBlockedRequests(options?: MetricOptions): Metric {
     // A web ACL's Ref is its name, id and scope.
     const WebACL = this.webAcl.name ?? Fn.select(0, Fn.split('|', this.webAcl.ref));
+    // CloudFront's metrics have no such dimension.
+    const inRegion = this.webAcl.scope !== 'CLOUDFRONT' && { Region: Stack.of(this.webAcl).region };
     return new Metric({
       namespace: 'AWS/WAFV2',
       metricName: 'BlockedRequests',
-      dimensionsMap: { WebACL, Rule: this.#metricRule, Region: Stack.of(this).region },
+      dimensionsMap: { WebACL, Rule: this.#metricRule, ...inRegion },
       statistic: 'Sum',
       ...options,
-    });
+    }).attachTo(this.webAcl);
   }
 }
 
+function rulesOf({ rules = [] }: CfnWebACL): CfnWebACL.RuleProperty[] {
+  if (Array.isArray(rules) && rules.every((rule) => 'statement' in rule)) return rules;
+  throw new LimiterError('INVALID_OPTIONS', "webAcl's rules are computed later; give them as a plain list.");
+}
+
+function prependRule(webAcl: CfnWebACL, added: Omit<CfnWebACL.RuleProperty, 'priority'>): void {
+  const later = rulesOf(webAcl);
+  const shift = later.some(({ priority }) => priority === 0) ? 1 : 0;
+  webAcl.rules = [{ ...added, priority: 0 }, ...later.map((rule) => ({ ...rule, priority: rule.priority + shift }))];
+}
+
 function appendRules(webAcl: CfnWebACL, added: readonly Omit<CfnWebACL.RuleProperty, 'priority'>[]): void {
-  const earlier = webAcl.rules ?? [];
-  if (!Array.isArray(earlier) || !earlier.every((rule) => 'statement' in rule)) {
-    throw new LimiterError('INVALID_OPTIONS', "webAcl's rules are computed later; give them as a plain list.");
-  }
+  const earlier = rulesOf(webAcl);
   const rateRules = [...earlier, ...added].filter(({ statement }) => 'rateBasedStatement' in statement).length;
   if (rateRules > MAX_RATE_RULES) {
     const problem = `the web ACL would have ${rateRules} rate rules, and WAF takes ${MAX_RATE_RULES}`;

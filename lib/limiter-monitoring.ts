@@ -110,7 +110,7 @@ export class LimiterMonitoring extends Construct {
         'ProtectionLost',
         lost,
         1,
-        'A limiter lacks its store, policy, CAPTCHA provider or client address, or a mail failed.',
+        'A limiter lacks its store, secret, policy, CAPTCHA provider or client address, or a mail failed.',
       ),
       this.#alarm('LockoutSurge', lockouts, props.lockoutSurge ?? 50, 'Many clients are being locked out.'),
       this.#alarm(

@@ -1,16 +1,17 @@
-import { RemovalPolicy, Stack } from 'aws-cdk-lib';
-import { AttributeType, BillingMode, type CfnTable, type ITable, Table } from 'aws-cdk-lib/aws-dynamodb';
+import { RemovalPolicy } from 'aws-cdk-lib';
+import { AttributeType, BillingMode, type ITable, Table } from 'aws-cdk-lib/aws-dynamodb';
 import { Grant, type IGrantable } from 'aws-cdk-lib/aws-iam';
 import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
 import { type ISecret, Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { Construct } from 'constructs';
 import * as v from 'valibot';
-import { LimiterError } from '../src/base/errors.js';
 import { METRICS_VARIABLE } from '../src/base/metrics.js';
 import { check, withMethod } from '../src/base/validate.js';
 import { COUNTER_PREFIX } from '../src/identity/keys.js';
 import { POLICY_KEY } from '../src/policy/document.js';
 import { attributesSchema, type TableAttributes, withDefaultNames } from '../src/store/dynamodb/format.js';
+import { faultsOf, namesIn } from './own-table.js';
+import { arnPatternOf, type Interval, intervalSchema, SecretRotation } from './secret-rotation.js';
 import { warnOfUnknown } from './unknown-props.js';
 
 export interface LimiterTableProps {
@@ -30,7 +31,13 @@ export interface LimiterTableProps {
    */
   readonly secret?: ISecret;
   /**
-   * For a new table and secret. Counters are short-lived, but the live policy goes with them.
+   * How often Secrets Manager rotates the secret, such as `Duration.days(90)`. The first time is one interval after the
+   * deploy. Every function that reads the secret must run release 0.3 or later by then.
+   * @default never
+   */
+  readonly rotateEvery?: Interval;
+  /**
+   * For a new table and secret. Paid quotas and the live policy go with them.
    * @default RemovalPolicy.DESTROY
    */
   readonly removalPolicy?: RemovalPolicy;
@@ -40,6 +47,7 @@ const propsSchema = v.object({
   table: v.optional(withMethod('grantReadWriteData', 'give a DynamoDB table, such as Table.fromTableName(...)')),
   secret: v.optional(withMethod('grantRead', 'give a Secrets Manager secret, and never its value')),
   attributes: v.optional(attributesSchema),
+  rotateEvery: v.optional(intervalSchema),
   removalPolicy: v.optional(v.unknown()),
 });
 
@@ -80,6 +88,8 @@ export class LimiterTable extends Construct {
         generateSecretString: { passwordLength: 64, excludePunctuation: true },
         removalPolicy,
       });
+    if (props.rotateEvery) new SecretRotation(this, 'Rotation', this.secret, props.rotateEvery);
+    this.node.addValidation({ validate: () => faultsOf(props.table, this.attributes) });
   }
 
   /** Grants a function what a limiter needs, and sets LIMITER_TABLE_NAME and LIMITER_SECRET_ARN. */
@@ -100,7 +110,7 @@ export class LimiterTable extends Construct {
 
   /** Allows counting, `peek`, `adjust` and `trust`, and reading the live policy but not writing it. */
   grantLimit(grantee: IGrantable): Grant {
-    const resourceArns = [this.secret.secretFullArn ?? `${this.secret.secretArn}-??????`];
+    const resourceArns = [arnPatternOf(this.secret)];
     this.secret.encryptionKey?.grantDecrypt(grantee);
     this.table.encryptionKey?.grantDecrypt(grantee);
     return Grant.addToPrincipal({ grantee, actions: ['secretsmanager:GetSecretValue'], resourceArns })
@@ -123,15 +133,4 @@ export class LimiterTable extends Construct {
       conditions: partitions && { 'ForAllValues:StringLike': { 'dynamodb:LeadingKeys': partitions } },
     });
   }
-}
-
-function namesIn(table: ITable | undefined): Partial<TableAttributes> {
-  const definition = table?.node.defaultChild as CfnTable | undefined;
-  if (!table || !definition?.keySchema) return {};
-  const [keys, ttl] = Stack.of(table).resolve([definition.keySchema, definition.timeToLiveSpecification ?? {}]);
-  const nameOf = (type: string): string | undefined =>
-    keys.find(({ keyType }: CfnTable.KeySchemaProperty) => keyType === type)?.attributeName;
-  if (!nameOf('RANGE'))
-    throw new LimiterError('INVALID_OPTIONS', 'table has no sort key; give one that has, or leave it out.');
-  return { partition: nameOf('HASH'), sort: nameOf('RANGE'), ttl: ttl.attributeName };
 }

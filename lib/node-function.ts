@@ -1,3 +1,5 @@
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
 import { Duration, RemovalPolicy, Stack } from 'aws-cdk-lib';
 import { Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import { Architecture, type CfnFunction, Code, Function as LambdaFunction, Runtime } from 'aws-cdk-lib/aws-lambda';
@@ -11,6 +13,11 @@ export interface NodeFunctionProps {
   readonly directory: string;
   readonly memorySize: number;
   readonly environment: Readonly<Record<string, string>>;
+}
+
+/** The folder of a bundle that comes with the package. */
+export function prebuilt(name: 'authorizer' | 'rotation'): string {
+  return join(dirname(createRequire(import.meta.url).resolve('lambda-limiter/package.json')), 'dist', name);
 }
 
 /** A function whose role may write its own log group and nothing else yet. */

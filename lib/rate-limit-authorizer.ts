@@ -1,8 +1,6 @@
-import { createRequire } from 'node:module';
-import { dirname, join } from 'node:path';
-import { Annotations, Duration } from 'aws-cdk-lib';
+import { Annotations, Duration, Stack } from 'aws-cdk-lib';
 import {
-  type CfnGatewayResponse,
+  CfnGatewayResponse,
   IdentitySource,
   RequestAuthorizer,
   ResponseType,
@@ -18,7 +16,7 @@ import { type AddressSetting, checkAddressSource } from '../src/http/client-addr
 import { refusalProblem } from '../src/http/problem.js';
 import { monthWarning, type QuotaOptions, quotaFields, toQuota } from '../src/rate/quota.js';
 import type { LimiterTable } from './limiter-table.js';
-import { checkEnvironmentSize, nodeFunction } from './node-function.js';
+import { checkEnvironmentSize, nodeFunction, prebuilt } from './node-function.js';
 import { ProblemResponse } from './problem-response.js';
 import { objectionsTo } from './resource-policy.js';
 
@@ -72,10 +70,7 @@ export class RateLimitAuthorizer extends RequestAuthorizer {
     checkAddressSource(props.address);
     const { api, table, corsOrigin, ...settings } = props;
     const handler = nodeFunction(scope, `${id}Function`, {
-      directory: join(
-        dirname(createRequire(import.meta.url).resolve('lambda-limiter/package.json')),
-        'dist/authorizer',
-      ),
+      directory: prebuilt('authorizer'),
       memorySize: 512,
       environment: { AUTHORIZER_SETTINGS: JSON.stringify({ ...settings, attributes: table.attributes }) },
     });
@@ -92,7 +87,7 @@ export class RateLimitAuthorizer extends RequestAuthorizer {
     this.#longestWaitMs = longestWaitMs(toQuota(props));
     this.#answerDenialsWith429(corsOrigin);
     // At synth, because statements may still be added.
-    this.node.addValidation({ validate: () => objectionsTo(api) });
+    this.node.addValidation({ validate: () => [...objectionsTo(api), ...rivalResponses(api)] });
     const warning = monthWarning(props.window);
     if (warning) Annotations.of(this).addWarningV2('lambda-limiter:MONTH_IS_MINUTES', warning);
   }
@@ -121,4 +116,21 @@ export class RateLimitAuthorizer extends RequestAuthorizer {
       });
     }
   }
+}
+
+/** Whichever response is deployed last would replace the other. */
+function rivalResponses(api: RestApi): string[] {
+  const idOf = (restApiId: string): string => JSON.stringify(Stack.of(api).resolve(restApiId));
+  const ours = api.node.tryFindChild(RESPONSE_ID)?.node.defaultChild;
+  return api.node.root.node
+    .findAll()
+    .filter((one): one is CfnGatewayResponse => one instanceof CfnGatewayResponse && one !== ours)
+    .filter(
+      ({ responseType, restApiId }) => responseType === 'ACCESS_DENIED' && idOf(restApiId) === idOf(api.restApiId),
+    )
+    .map(
+      ({ node }) =>
+        `${node.path} is the API's ACCESS_DENIED response, which RateLimitAuthorizer needs for its 429. ` +
+        'Remove it, or use rateLimitGuard in the handler instead.',
+    );
 }

@@ -10,6 +10,7 @@ export { type ErrorCode, LimiterError } from './base/errors.js';
 export type { LimiterEvent } from './base/events.js';
 export type { Reason, Refusal } from './base/refusal.js';
 export { normalizeResource } from './identity/resource.js';
+export { type RotateOptions, rotateSecret } from './identity/rotation.js';
 export type { LimiterOptions } from './limiter/options.js';
 export type { Attempt, Outcome } from './lockout/attempt.js';
 export type { Challenge } from './lockout/challenge.js';

@@ -2,6 +2,7 @@ import { Logger } from '@aws-lambda-powertools/logger';
 import type { Context } from 'aws-lambda';
 import { powertoolsEvents } from '../../src/adapters/powertools.js';
 import { storedSecret } from '../../src/adapters/secrets-manager.js';
+import { METRICS_VARIABLE } from '../../src/base/metrics.js';
 import type { PolicyResult } from '../../src/http/authorizer.js';
 import { rateLimitAuthorizer } from '../../src/http/rate-limit-authorizer.js';
 import { createRateLimiter, livePolicy } from '../../src/index.js';
@@ -16,7 +17,7 @@ const limiter = createRateLimiter({
   store: dynamoStore({ tableName: LIMITER_TABLE_NAME, attributes }),
   secret: storedSecret({ secretId: LIMITER_SECRET_ARN }),
   policy: livePolicy(),
-  onEvent: powertoolsEvents({ logger, service: POWERTOOLS_SERVICE_NAME }),
+  onEvent: powertoolsEvents({ logger, service: process.env[METRICS_VARIABLE] ?? POWERTOOLS_SERVICE_NAME }),
 });
 const authorize = rateLimitAuthorizer(limiter, address);
 

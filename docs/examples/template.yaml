@@ -45,5 +45,10 @@ Resources:
               Resource: { Fn::GetAtt: [LimiterTable, Arn] }
               # Counters only, so that the function cannot change the live policy.
               Condition: { ForAllValues:StringLike: { dynamodb:LeadingKeys: ["v1#*"] } }
+            # For lockout.unlock() at a password reset. Leave it out of a function that has none.
+            - Effect: Allow
+              Action: [dynamodb:Query, dynamodb:DeleteItem]
+              Resource: { Fn::GetAtt: [LimiterTable, Arn] }
+              Condition: { ForAllValues:StringLike: { dynamodb:LeadingKeys: ["v1#*"] } }
       Events:
         Post: { Type: Api, Properties: { Method: post, Path: /login } }

@@ -56,7 +56,7 @@ export class LoginStack extends Stack {
     requireProxySecret(settings);
     requireProxyHost(settings);
 
-    this.#limiter = new LimiterTable(this, 'Limiter');
+    this.#limiter = new LimiterTable(this, 'Limiter', { rotateEvery: settings.rotateSecretEvery });
     const accounts = new Table(this, 'Accounts', {
       partitionKey: { name: ACCOUNT_KEY, type: AttributeType.STRING },
       billingMode: BillingMode.PAY_PER_REQUEST,

@@ -3,7 +3,7 @@ import { causedBy, detailOf } from '../base/errors.js';
 import { withTimeout } from '../base/timeout.js';
 import { check, fields, isRecord, must, text, wholeNumber } from '../base/validate.js';
 import { parseAddress } from '../identity/address.js';
-import type { Secret } from '../identity/keys.js';
+import type { Secret } from '../identity/secret-source.js';
 
 /** False for a wrong, spent or foreign answer. Throws when the provider could not say. */
 export type CaptchaVerifier = (answer: string, ip?: string) => Promise<boolean>;

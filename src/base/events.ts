@@ -68,6 +68,10 @@ interface Details {
   'unknown-address': Trouble;
   'captcha-failed': Trouble;
   'policy-failed': Trouble;
+  /** The secret could not be fetched again. The last one still works. */
+  'refresh-failed': Trouble;
+  /** The secret was replaced by a damaged or an unrelated one. */
+  'bad-secret': Trouble;
   /** Only the login stack sends mail. `cause` is the error's name. */
   'mail-failed': Trouble & { readonly cause: string };
   /** Something that is allowed, and probably not meant. Each is reported once. */

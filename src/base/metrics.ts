@@ -53,6 +53,7 @@ function measure(event: LimiterEvent): Partial<Record<MetricName, number>> {
       return event.earlierFailures > 0 ? { SignInsAfterFailures: 1 } : {};
     case 'unknown-address':
     case 'policy-failed':
+    case 'bad-secret':
     case 'captcha-failed':
     case 'mail-failed':
       return { ProtectionLost: 1 };

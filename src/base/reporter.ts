@@ -16,12 +16,14 @@ const LEVELS: Readonly<Record<EventBody['type'], Level>> = {
   tripped: 'warn',
   contended: 'warn',
   'cleanup-failed': 'warn',
+  'refresh-failed': 'warn',
   misconfigured: 'warn',
   'callback-failed': 'error',
   degraded: 'error',
   'unknown-address': 'error',
   'captcha-failed': 'error',
   'policy-failed': 'error',
+  'bad-secret': 'error',
   'mail-failed': 'error',
 };
 

@@ -14,6 +14,7 @@ import { readCurrent } from './policy/store.js';
 import { resetQuota, showQuota } from './quotas/commands.js';
 import { replay } from './replay/command.js';
 import type { Layout } from './replay/history.js';
+import { rotate } from './secret/commands.js';
 import { addUser, changeUser } from './users/commands.js';
 
 export type Flags = TargetFlags & { readonly json?: boolean };
@@ -92,6 +93,15 @@ export function createProgram(terminal: Terminal, print: (answer: Answer) => voi
   addQuotaCommands(program.command('quota').description("Shows or resets one key's rate limit, or its slots"), run);
   addPolicyCommands(program.command('policy').description('Changes limits without a deploy'), terminal, run);
   addUserCommands(program.command('user').description("Manages the login stack's accounts"), terminal, run);
+  program
+    .command('secret')
+    .description("Manages the limiter's secret")
+    .addHelpText('after', examples('secret rotate'))
+    .command('rotate')
+    .description('Replaces the signing key, and keeps every count, lock and ban. Upgrade every function first')
+    .option('--revoke', 'after a leak: also void every device token, session and link')
+    .addHelpText('after', examples('secret rotate', 'secret rotate --revoke'))
+    .action(({ revoke = false }) => run((deployment) => rotate(deployment, revoke)));
   program
     .command('doctor')
     .description('Checks the table, its TTL, the secret and the policy')

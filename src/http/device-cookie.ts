@@ -1,4 +1,5 @@
-import { DEVICE_LIFETIME_MS, withoutAccountOf, withSpareDevice } from '../lockout/devices.js';
+import { DEVICE_LIFETIME_MS } from '../identity/keyring.js';
+import { withoutAccountOf, withSpareDevice } from '../lockout/devices.js';
 import type { Lockout } from '../lockout/lockout.js';
 import type { HeaderLines } from './request.js';
 

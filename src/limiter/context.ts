@@ -5,11 +5,15 @@ import { patiently } from '../base/timeout.js';
 import { createInstance } from '../counters/calls/instance.js';
 import { StoreCalls } from '../counters/calls/store-calls.js';
 import { type Address, clientOf, DEFAULT_IPV6_PREFIX, UNKNOWN_CLIENT } from '../identity/address.js';
-import { Keys } from '../identity/keys.js';
+import type { Keys } from '../identity/keys.js';
 import type { Overrides } from '../policy/document.js';
 import type { InForce } from '../policy/live.js';
 import type { Store } from '../store/contract.js';
 import type { CheckedOptions } from './options.js';
+import { keepSecret } from './secret-keeper.js';
+
+/** The rest is enough for a healthy store, so the decision still ends in time. */
+const REFRESH_SHARE_OF_DEADLINE = 0.75;
 
 /** What every kind of limiter works with. `Limits` are its rules, or its quota. */
 export interface Context<Limits = unknown> {
@@ -40,14 +44,19 @@ export function createContext<Limits>(
   const { name, store, now: clock = () => Date.now(), ipv6Prefix = DEFAULT_IPV6_PREFIX } = options;
   const now = (): number => Math.floor(clock());
   const report = createReporter(name, options.onEvent ?? logEvent, now);
-  const keys = new Keys(name, options.secret);
   const instance = createInstance(store, options.onStoreError ?? 'fallback', now, report);
+  const secret = keepSecret(name, options.secret, now, report, () => instance.mirror.forget(''));
+  const { keys } = secret;
   const asCoded: InForce<Limits> = { limits: resolve({}), isAllowed: () => false, refusalFor: () => undefined };
-  const inForce = options.policy?.follow({ name, resolve, secret: () => keys.secret, now, report }) ?? (() => asCoded);
+  const inForce =
+    options.policy?.follow({ name, resolve, keyring: () => keys.keyring, now, report }) ?? (() => asCoded);
 
   async function startCalls(): Promise<StoreCalls> {
     const calls = new StoreCalls(instance);
-    if (!keys.secret) await calls.loadSecret(keys);
+    const needed = secret.check();
+    if (needed === 'fetch') await calls.loadSecret(secret.fetch);
+    // Before the store's deadline starts, so that a slow refresh cannot look like an outage.
+    if (needed === 'refresh') await secret.refresh(instance.health.timeoutMs() * REFRESH_SHARE_OF_DEADLINE);
     const { refresh } = inForce();
     if (refresh) await calls.loadPolicy(refresh);
     return calls;
@@ -63,7 +72,7 @@ export function createContext<Limits>(
   }
 
   async function loadPatiently(): Promise<void> {
-    await keys.load((fetching) => patiently(() => fetching));
+    await secret.update(instance.health.timeoutMs());
     await inForce().refresh?.((key) => patiently((signal) => store.read(key, signal)));
   }
 

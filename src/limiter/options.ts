@@ -1,7 +1,8 @@
 import * as v from 'valibot';
 import type { LimiterEvent, OnStoreError } from '../base/events.js';
 import { callback, label, must, oneOf, wholeNumber, withMethod } from '../base/validate.js';
-import { isUsableSecret, type Secret } from '../identity/keys.js';
+import type { Secret } from '../identity/secret-source.js';
+import { MIN_PLAIN_LENGTH } from '../identity/secret-text.js';
 import type { LivePolicy, PolicyReader } from '../policy/live.js';
 import type { Store } from '../store/contract.js';
 
@@ -9,7 +10,7 @@ export interface LimiterOptions {
   /** Keeps this limiter's counters apart from others in the same table. */
   readonly name: string;
   readonly store: Store;
-  /** The HMAC key, of at least 32 characters. A function is called until it succeeds once. */
+  /** At least 32 random characters, or a result of `rotateSecret`. A function is asked again every five minutes. */
   readonly secret: Secret;
   /** Epoch milliseconds. Default `Date.now`. */
   readonly now?: () => number;
@@ -27,7 +28,7 @@ export const limiterFields = {
   name: label,
   store: withMethod<Store>('write', 'give dynamoStore({ tableName }) or memoryStore()'),
   secret: must<Secret>(
-    (value) => isUsableSecret(value) || typeof value === 'function',
+    (value) => (typeof value === 'string' && value.length >= MIN_PLAIN_LENGTH) || typeof value === 'function',
     'give a random string of at least 32 characters, or an async function that fetches one',
   ),
   now: v.optional(callback<() => number>('give a function that returns epoch milliseconds')),

@@ -57,7 +57,7 @@ export class AttemptRecord {
     this.account = keys.subject('resource', resource);
     this.client = keys.subject('address', needsAddress ? clientAt(address) : UNKNOWN_CLIENT);
     this.hashes = { key: this.account.hash, client: this.client.hash };
-    const spellingHash = spelling && (keys.sign('device', ['spelling', spelling])?.slice(0, 8) ?? 'unknown');
+    const spellingHash = spelling && (keys.hash('label', ['spelling', spelling])?.slice(0, 8) ?? 'unknown');
     this.ticket = newTicket(now(), spellingHash);
   }
 
@@ -68,7 +68,7 @@ export class AttemptRecord {
   }
 
   deviceHash(): string | undefined {
-    return this.device && this.context.keys.sign('counter', ['device', this.device.id]);
+    return this.device && this.context.keys.hash('counter', ['device', this.device.id]);
   }
 
   counterUnder(rule: Rule, deviceId: string = ''): RuleCounter {

@@ -1,5 +1,5 @@
 // Two kinds of counter have no rule of their own in the options. Both take their threshold from the pair rule.
-import { DEVICE_LIFETIME_MS } from './devices.js';
+import { DEVICE_LIFETIME_MS } from '../identity/keyring.js';
 import { DEVICE_RULE, type Rule, toRule } from './rules.js';
 
 function pairRuleOf(rules: readonly Rule[]): Rule {

@@ -1,10 +1,8 @@
 // A device token is `v2.<expiry>.<account tag>.<id>.<generation>.<signature>`. Version 1 had no tag or generation.
 import { randomBytes, timingSafeEqual } from 'node:crypto';
-import { DAY_MS } from '../base/duration.js';
+import { DEVICE_LIFETIME_MS, signingKey, verifyingKeys } from '../identity/keyring.js';
 import type { Keys } from '../identity/keys.js';
 import { normalizeResource, unusualSpelling } from '../identity/resource.js';
-
-export const DEVICE_LIFETIME_MS = 30 * DAY_MS;
 
 const ACCOUNTS_ON_A_DEVICE = 5;
 /** The places behind those are for tokens from mailed links, so that a link cannot push out a sign-in's. */
@@ -31,27 +29,27 @@ export function ownerOf(given: string, caseSensitive: boolean | undefined): Owne
 
 /** The name is signed but not carried, so a token does not say whose it is. Returns undefined without the secret. */
 export function issueDevice(keys: Keys, owner: Owner, generation: number, nowMs: number): string | undefined {
-  const tag = keys.sign('device', ['tag', owner.resource, owner.spelling ?? ''])?.slice(0, 6);
-  const fields = [
-    (nowMs + DEVICE_LIFETIME_MS).toString(36),
-    tag,
-    randomBytes(6).toString('hex'),
-    generation.toString(36),
-  ];
-  return (
-    tag &&
-    ['v2', ...fields, keys.sign('device', [owner.resource, owner.spelling ?? '', ...fields.map(String)])].join('.')
-  );
+  const tag = tagOf(keys, owner);
+  if (!tag || !keys.keyring) return undefined;
+  const expiry = (nowMs + DEVICE_LIFETIME_MS).toString(36);
+  const fields = [expiry, tag, randomBytes(6).toString('hex'), generation.toString(36)];
+  const key = signingKey(keys.keyring, 'device', nowMs);
+  return ['v2', ...fields, keys.sign(key, [owner.resource, owner.spelling ?? '', ...fields])].join('.');
 }
 
 /** The owner's token, unless it is forged or expired. One of format version 1 is the older, so it comes last. */
 export function findDevice(keys: Keys, owner: Owner, tokens: unknown, nowMs: number): Device | undefined {
-  for (const token of wellFormed(tokens).sort((a, b) => Number(a.startsWith('v1')) - Number(b.startsWith('v1')))) {
+  const held = wellFormed(tokens).sort((a, b) => Number(a.startsWith('v1')) - Number(b.startsWith('v1')));
+  if (held.length === 0 || !keys.keyring) return undefined;
+  const candidates = verifyingKeys(keys.keyring, 'device', DEVICE_LIFETIME_MS, nowMs);
+  const tag = tagOf(keys, owner);
+  for (const token of held) {
     const [version, expiry = '', ...fields] = token.split('.');
-    const signature = fields.pop() ?? '';
+    const signature = Buffer.from(fields.pop() ?? '');
+    if (!(nowMs < Number.parseInt(expiry, 36)) || (version === 'v2' && fields[0] !== tag)) continue;
     const names = version === 'v1' ? [owner.resource] : [owner.resource, owner.spelling ?? ''];
-    const expected = nowMs < Number.parseInt(expiry, 36) && keys.sign('device', [...names, expiry, ...fields]);
-    if (!expected || !timingSafeEqual(Buffer.from(signature), Buffer.from(expected))) continue;
+    const signed = [...names, expiry, ...fields];
+    if (!candidates.some((key) => timingSafeEqual(signature, Buffer.from(keys.sign(key, signed))))) continue;
     const [id = '', generation = '0'] = version === 'v1' ? fields : fields.slice(1);
     return { id, generation: Number.parseInt(generation, 36) };
   }
@@ -79,6 +77,10 @@ export function withoutAccountOf(tokens: string | undefined, token: string): str
 /** When the account's devices had last been revoked at the time of a new token. */
 export function generationIn(token: string): number {
   return Number.parseInt(token.split('.')[4] ?? '0', 36);
+}
+
+function tagOf(keys: Keys, { resource, spelling = '' }: Owner): string | undefined {
+  return keys.hash('label', ['tag', resource, spelling])?.slice(0, 6);
 }
 
 function isSameAccount(a: string, b: string): boolean {

@@ -13,7 +13,7 @@ export async function noteWrongGuess(attempt: AttemptRecord, guess: string, keep
   const { context, calls, account, client, request } = attempt;
   // An unusual spelling of the name may be another account, so it has other fingerprints.
   const fingerprint = context.keys
-    .sign('guess', [account.name, request.spelling ?? '', guess])
+    .hash('guess', [account.name, request.spelling ?? '', guess])
     ?.slice(0, FINGERPRINT_LENGTH);
   if (!fingerprint) return false;
   // The random part tells this attempt's own note from an earlier one, if the write is sent twice.

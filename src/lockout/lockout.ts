@@ -138,7 +138,7 @@ export function createLockout(options: LockoutOptions): Lockout {
     const deviceToken = await deviceTokenFor(context, revocation, owner, now());
     if (deviceToken) return deviceToken;
     // The devices were revoked during the call, and this proof is meant to come after that.
-    if (keys.secret) return trust({ resource });
+    if (keys.keyring) return trust({ resource });
     throw new LimiterError('SECRET_UNAVAILABLE', 'no token can be signed without the secret; try again shortly.');
   }
 

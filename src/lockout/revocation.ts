@@ -1,9 +1,9 @@
 // One item for each account records when its devices were last revoked.
 import { DAY_MS } from '../base/duration.js';
+import { DEVICE_LIFETIME_MS } from '../identity/keyring.js';
 import type { CounterName, Keys } from '../identity/keys.js';
 import { type Item, secondAfter } from '../store/item.js';
 import type { Revoke } from '../store/records.js';
-import { DEVICE_LIFETIME_MS } from './devices.js';
 
 /** It has to outlive the device tokens that it voids, on any clock. */
 const LIFETIME_MS = DEVICE_LIFETIME_MS + DAY_MS;

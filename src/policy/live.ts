@@ -3,6 +3,7 @@ import { LimiterError, messageOf } from '../base/errors.js';
 import type { Report } from '../base/events.js';
 import { type Refusal, refusal } from '../base/refusal.js';
 import { type Address, inRanges, rangesAround } from '../identity/address.js';
+import type { Keyring } from '../identity/keyring.js';
 import type { Item, ItemKey } from '../store/contract.js';
 import { openBans } from './bans.js';
 import {
@@ -40,8 +41,8 @@ export interface Follower<Limits> {
   readonly name: string;
   /** The limiter's own limits with these overrides. Throws if they are invalid. */
   readonly resolve: (overrides: Overrides) => Limits;
-  /** Opens the bans. Absent while it cannot be fetched. */
-  readonly secret: () => string | undefined;
+  /** Opens the bans. Absent while the secret cannot be fetched. */
+  readonly keyring: () => Keyring | undefined;
   readonly now: () => number;
   readonly report: Report;
 }
@@ -88,11 +89,11 @@ export function livePolicy(): LivePolicy {
     }
   }
 
-  function follow<Limits>({ name, resolve, secret, now, report }: Follower<Limits>): () => InForce<Limits> {
+  function follow<Limits>({ name, resolve, keyring, now, report }: Follower<Limits>): () => InForce<Limits> {
     if (RESERVED_NAMES.includes(name)) {
       throw new LimiterError('INVALID_OPTIONS', `name is '${name}', which a policy reserves; choose another.`);
     }
-    const opened = new WeakMap<Policy, Map<string, number>>();
+    let opened: { policy: Policy; keyring: Keyring; bans: Map<string, number> } | undefined;
     let seen: Policy | undefined;
     let own: Resolved<Limits> = { limits: resolve({}), overrides: {} };
     const refresh: InForce<Limits>['refresh'] = (read) =>
@@ -100,6 +101,14 @@ export function livePolicy(): LivePolicy {
         checkedAtMs = now();
         loading = undefined;
       }));
+
+    function bansIn(policy: Policy): Map<string, number> | undefined {
+      const latest = keyring();
+      if (latest && (opened?.policy !== policy || opened.keyring !== latest)) {
+        opened = { policy, keyring: latest, bans: openBans(policy.bans, latest) };
+      }
+      return opened?.bans;
+    }
 
     return () => {
       const policy = current;
@@ -112,9 +121,7 @@ export function livePolicy(): LivePolicy {
         isAllowed: (address) => inRanges(address, policy.allow),
         refusalFor(address, hash) {
           if (inRanges(address, policy.deny)) return refusal('denied', 'deny');
-          const key = opened.has(policy) ? undefined : secret();
-          if (key) opened.set(policy, openBans(policy.bans, key));
-          const bans = opened.get(policy);
+          const bans = bansIn(policy);
           if (!bans?.size) return undefined;
           const untilMs = Math.max(...[...rangesAround(address), hash() ?? 'none'].map((one) => bans.get(one) ?? 0));
           return untilMs > now() ? refusal('denied', 'ban', untilMs - now()) : undefined;

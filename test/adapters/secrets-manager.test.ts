@@ -4,7 +4,7 @@ import { storedSecret } from '../../src/adapters/secrets-manager.js';
 import { mockService } from '../support/mocks.js';
 import { ALICE, createWorld, fail, SECRET } from '../support/world.js';
 
-test('explains a refusal, tries again, and then reads no more', async () => {
+test('explains a refusal, tries again, and then reads no more for a while', async () => {
   const secrets = mockService(SecretsManagerClient);
   secrets.on(GetSecretValueCommand).rejectsOnce({ name: 'AccessDeniedException' }).resolves({ SecretString: 'key' });
   const secret = storedSecret({ secretId: 'mine' });

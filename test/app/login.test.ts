@@ -6,6 +6,7 @@ import { meHandler } from '../../src/app/api/me.js';
 import { hashPassword, verifyPassword } from '../../src/app/api/passwords.js';
 import { toSettings } from '../../src/app/api/settings.js';
 import { createTable } from '../../src/app/local/aws.js';
+import { parseSecret } from '../../src/identity/secret-text.js';
 import { useDynamo } from '../support/dynamo.js';
 import { lambdaContext, received, restEvent } from '../support/events.js';
 import { cheapenScrypt } from '../support/mocks.js';
@@ -16,11 +17,11 @@ const WRONG = { username: 'alice', password: 'wrong' };
 const RIGHT = { username: 'alice', password: 'right' };
 const byPassword = async (_, password) => ({ right: 'valid', wrong: 'invalid' })[password] ?? password;
 
-function api({ check = byPassword, settings, verifier, accounts, secret = async () => SECRET } = {}) {
+function api({ check = byPassword, settings, verifier, accounts, keyring = async () => parseSecret(SECRET) } = {}) {
   const world = createWorld();
   const logger = { addContext: () => {}, error: vi.fn() };
   const limiterOptions = world.options();
-  const runtime = { settings: toSettings(settings), logger, now: limiterOptions.now, secret, limiterOptions };
+  const runtime = { settings: toSettings(settings), logger, now: limiterOptions.now, keyring, limiterOptions };
   const checkCredentials = vi.fn(check);
   const [loginRoute, meRoute] = [loginHandler(runtime, checkCredentials, verifier), meHandler(runtime, accounts)];
   const login = async (body, more) => received(await loginRoute(restEvent({ body, ...more }), lambdaContext()));
@@ -85,7 +86,7 @@ describe('POST /login', () => {
   });
 
   test('without the secret no password is tested', async () => {
-    const { login, checkCredentials } = api({ secret: () => Promise.reject(new Error('down')) });
+    const { login, checkCredentials } = api({ keyring: () => Promise.reject(new Error('down')) });
     expect((await login(RIGHT)).status).toBe(503);
     expect(checkCredentials).not.toHaveBeenCalled();
   });

@@ -4,6 +4,7 @@ import { loginLockout } from '../../src/app/api/routes.js';
 import { toSettings } from '../../src/app/api/settings.js';
 import { unlockHandler } from '../../src/app/api/unlock.js';
 import { unlockLinkHandler } from '../../src/app/api/unlock-link.js';
+import { parseSecret } from '../../src/identity/secret-text.js';
 import v2 from '../fixtures/format-v2.json' with { type: 'json' };
 import { lambdaContext, received, restEvent } from '../support/events.js';
 import { expectDocumented } from '../support/openapi.js';
@@ -28,7 +29,7 @@ function app(send = async () => {}) {
     settings: toSettings({ mailFrom: 'a@example.org' }),
     logger,
     now: limiterOptions.now,
-    secret: async () => SECRET,
+    keyring: async () => parseSecret(SECRET),
     limiterOptions,
   };
   const sendMail = vi.fn(send);

@@ -2,8 +2,9 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { setTimeout } from 'node:timers/promises';
-import { startDynamo, startSecretsManager } from '../../src/app/local/aws.js';
+import { startDynamo } from '../../src/app/local/aws.js';
 import { LOOPBACK } from '../../src/app/local/loopback.js';
+import { startSecretsManager } from '../../src/app/local/secrets-manager.js';
 import { startProxy } from '../support/dynamo-proxy.js';
 import { SECRET } from '../support/world.js';
 

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { loginHandler } from '../../src/app/api/login.js';
 import { toSettings } from '../../src/app/api/settings.js';
+import { parseSecret } from '../../src/identity/secret-text.js';
 import { livePolicy } from '../../src/index.js';
 import { dynamoStore } from '../../src/store/dynamodb/index.js';
 import { lambdaContext, received, restEvent } from '../support/events.js';
@@ -18,7 +19,7 @@ export async function costsOfLogin({ endpoint, measure }) {
   const instances = times(8, () => {
     const limiterOptions = { ...world.options(), policy: livePolicy() };
     const runtime = { settings: toSettings(), logger: { addContext() {} }, limiterOptions };
-    return loginHandler({ ...runtime, now: Date.now, secret: async () => SECRET }, async (_, password) =>
+    return loginHandler({ ...runtime, now: Date.now, keyring: async () => parseSecret(SECRET) }, async (_, password) =>
       password === 'valid' ? 'valid' : 'invalid',
     );
   });

@@ -9,8 +9,9 @@ import { checkAgainst } from '../../src/app/api/credentials.js';
 import { mailKey } from '../../src/app/api/mail-quota.js';
 import { describeLimiters, loginLockout, loginRules, MAIL_QUOTA } from '../../src/app/api/routes.js';
 import { toSettings } from '../../src/app/api/settings.js';
-import { createTable, startSecretsManager } from '../../src/app/local/aws.js';
+import { createTable } from '../../src/app/local/aws.js';
 import { announceLocalRun } from '../../src/app/local/local-run.js';
+import { startSecretsManager } from '../../src/app/local/secrets-manager.js';
 import { livePolicy } from '../../src/index.js';
 import { POLICY_KEY } from '../../src/policy/document.js';
 import v1 from '../fixtures/format-v1.json' with { type: 'json' };
@@ -44,10 +45,10 @@ beforeAll(async () => {
 afterAll(() => secrets.close());
 beforeEach(() => announce());
 
-const announce = (settings) =>
+const announce = (settings, secretsEndpoint = secrets.url) =>
   announceLocalRun(folder, {
     dynamoEndpoint: dynamo.proxy.url,
-    secretsEndpoint: secrets.url,
+    secretsEndpoint,
     outputs: {
       LimiterTableName: dynamo.tableName,
       LimiterSecretArn: 'key',
@@ -523,4 +524,18 @@ test.each([
 
 test('--version prints the version', async () => {
   expect(await cli('--version')).toMatchObject({ code: 0, stdout: `${manifest.version}\n` });
+});
+
+test('secret rotate keeps a ban and a lock, prints no secret, and doctor says when it was', async () => {
+  const own = await startSecretsManager({ key: SECRET });
+  onTestFinished(own.close);
+  announce({}, own.url);
+  await fail(createWorld(dynamo.store).lockout({ now: Date.now, rules: loginRules(toSettings()) }), 5);
+  await local('ban 192.0.2.0/24');
+  expect((await local('doctor')).stdout).toContain('never rotated');
+  const outputs = [await local('secret rotate'), await local('secret rotate --revoke --json'), await local('doctor')];
+  expect(outputs[2].stdout).toContain(`last rotated at ${JSON.parse(outputs[1].stdout).rotatedAt}`);
+  expect(JSON.stringify(outputs)).not.toMatch(new RegExp(`llkey|${SECRET}`));
+  expect((await local('policy get')).stdout).toContain('192.0.2.0/24');
+  expect((await local(`status ${ALICE.resource}`)).stdout).toMatch(/pair .* locked/);
 });

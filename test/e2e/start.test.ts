@@ -200,6 +200,27 @@ test('a replica killed in the middle of an attempt loses no count, and comes bac
   expect(later[2].body.retryAfterSeconds).toBeLessThanOrEqual(300);
 });
 
+test('a rotation keeps a session and a lock, and a revocation only the lock', async () => {
+  const headers = { Authorization: `Bearer ${(await login(DEMO)).body.token}` };
+  await inTurn(5, () => guess('locked-through-rotation'));
+  const statuses = async () =>
+    [await call('GET', '/me', { headers }), await guess('locked-through-rotation')].map(({ status }) => status);
+  // New replicas fetch the secret at once, where warm ones would take five minutes.
+  async function restartReplicas() {
+    const restarted = () => stack.output.match(/(?<=is back as pid )\d+/g) ?? [];
+    const { length } = restarted();
+    for (const pid of length ? restarted().slice(-3) : stack.pids) process.kill(Number(pid), 'SIGKILL');
+    await eventually(() => expect(restarted()).toHaveLength(length + 3));
+  }
+  await cli('secret rotate');
+  expect(await statuses()).toEqual([200, 429]);
+  await restartReplicas();
+  expect(await statuses()).toEqual([200, 429]);
+  await cli('secret rotate --revoke');
+  await restartReplicas();
+  expect(await statuses()).toEqual([401, 429]);
+});
+
 test('a policy change takes effect on every replica with no restart', async () => {
   await cli('policy set login.pair.maxFailures 2');
   let round = 0;

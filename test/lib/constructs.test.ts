@@ -1,14 +1,16 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { App, Aws, Fn, Stack } from 'aws-cdk-lib';
-import { MockIntegration, RestApi } from 'aws-cdk-lib/aws-apigateway';
+import { App, Aws, Duration, Fn, SecretValue, Stack } from 'aws-cdk-lib';
+import { MockIntegration, ResponseType, RestApi } from 'aws-cdk-lib/aws-apigateway';
 import { HttpApi } from 'aws-cdk-lib/aws-apigatewayv2';
+import { Table, TableV2 } from 'aws-cdk-lib/aws-dynamodb';
 import { AccountRootPrincipal, AnyPrincipal, PolicyStatement, Role } from 'aws-cdk-lib/aws-iam';
+import { CfnWebACL } from 'aws-cdk-lib/aws-wafv2';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { addLoginStack } from '../../lib/app/app.js';
 import { EdgeRateLimit, LimiterMonitoring, LimiterTable, RateLimitAuthorizer } from '../../lib/index.js';
 import { authorizerEvent } from '../support/events.js';
-import { useFolder } from '../support/processes.js';
+import { until, useFolder } from '../support/processes.js';
 import { deployLocally, grantsOf, resourcesOf } from '../support/template.js';
 import { inTurn, times } from '../support/world.js';
 
@@ -89,6 +91,25 @@ describe('RateLimitAuthorizer', () => {
       );
     expect(bodyFor(results[2].context).retryAfterSeconds).toBe(results[2].context.retryAfterSeconds);
     expect(bodyFor({})).toMatchObject({ status: 429, retryAfterSeconds: 0 });
+  });
+
+  test('publishes under the name that the alarms watch', async () => {
+    const theirs = newStack();
+    guard(theirs, 'search', { limit: 2, window: '1d' });
+    new LimiterMonitoring(new Stack(theirs.app, 'Watch'), 'Monitoring', { table: theirs.table });
+    const { template } = theirs.app.synth().getStackByName('Theirs');
+    const deployment = await deployLocally(template, theirs.app.outdir);
+    onTestFinished(deployment.stop);
+    const authorizer = await deployment.start(resourcesOf(template, 'Lambda::Function')[0]);
+    await authorizer.invoke(authorizerEvent());
+    await until(() => expect(authorizer.output.join()).toMatch(/"service":"Watch","limiter":"search","Allowed":1/));
+  });
+
+  test('refuses an API with an ACCESS_DENIED response of its own', () => {
+    const theirs = newStack();
+    guard(theirs, 'search', { limit: 2, window: '1d' });
+    theirs.api.addGatewayResponse('Own', { type: ResponseType.ACCESS_DENIED });
+    expect(theirs.synth).toThrow(/Own.* is the API's ACCESS_DENIED response/);
   });
 
   test('takes a calendar window', () => {
@@ -241,6 +262,23 @@ const OFFICE = { 'aws:SourceIp': '192.0.2.0/24' };
 
 test.each([
   ['allows only some addresses', [{ conditions: { IpAddress: OFFICE } }], true],
+  ['allows some a wildcard action', [{ conditions: { IpAddress: OFFICE }, actions: ['execute-api:Inv*'] }], true],
+  [
+    'has opposites that leave a gap',
+    [
+      { conditions: { 'ForAnyValue:IpAddress': OFFICE } },
+      { effect: 'Deny', conditions: { 'ForAnyValue:NotIpAddress': OFFICE } },
+    ],
+    true,
+  ],
+  [
+    'has opposites with two keys',
+    [
+      { conditions: { StringEquals: { a: 'x', b: 'y' } } },
+      { effect: 'Deny', conditions: { StringNotEquals: { a: 'x', b: 'y' } } },
+    ],
+    true,
+  ],
   ['allows only an account', [{ principals: [new AccountRootPrincipal()] }], true],
   ['allows only one path', [{ resources: ['execute-api:/prod/GET/public'] }], true],
   ['allows all only another action', [{ conditions: { IpAddress: OFFICE } }, { actions: [OTHER_ACTION] }], true],
@@ -299,4 +337,109 @@ test('an HTTP API gets its alarm, and the constructs that cannot take one name t
   const props = { api, table, name: 'search', limit: 1, window: '1m' };
   expect(() => new RateLimitAuthorizer(stack, 'Limit', props)).toThrow(/HTTP API .* use rateLimitGuard/);
   expect(resourcesOf(synth(), 'CloudWatch::Alarm')).toContainEqual(expect.objectContaining({ MetricName: '5xx' }));
+});
+
+describe('a web ACL of the app', () => {
+  const visibilityConfig = { metricName: 'own', cloudWatchMetricsEnabled: true, sampledRequestsEnabled: false };
+  const allow = (priority) => ({
+    name: `Allow${priority}`,
+    priority,
+    action: { allow: {} },
+    statement: { geoMatchStatement: { countryCodes: ['NZ'] } },
+    visibilityConfig,
+  });
+  const ownAcl = (stack, props) =>
+    new CfnWebACL(stack, 'Own', { scope: 'REGIONAL', defaultAction: { allow: {} }, visibilityConfig, ...props });
+
+  test.each([0, 4])("checks the proxy's secret before a rule that allows, of priority %i", (priority) => {
+    const { stack, synth } = newStack();
+    const webAcl = ownAcl(stack, { rules: [allow(priority), allow(priority + 1)] });
+    new EdgeRateLimit(stack, 'Edge', { webAcl, proxySecret: SecretValue.secretsManager('proxy') });
+    const [{ Rules }] = resourcesOf(synth(), 'WAFv2::WebACL');
+    const order = Rules.toSorted((a, b) => a.Priority - b.Priority).map(({ Name }) => Name.replace(/-.*/, ''));
+    expect(order).toEqual(['OnlyThroughProxy', `Allow${priority}`, `Allow${priority + 1}`, 'AllPaths']);
+    expect(new Set(Rules.map(({ Priority }) => Priority)).size).toBe(4);
+  });
+
+  test('for CloudFront has an alarm with no region, and takes no stage', () => {
+    const { stack, api, table, synth } = newStack();
+    const webAcl = ownAcl(stack, { scope: 'CLOUDFRONT' });
+    new LimiterMonitoring(stack, 'Monitoring', { table, edge: new EdgeRateLimit(stack, 'Edge', { webAcl }) });
+    const alarm = resourcesOf(synth(), 'CloudWatch::Alarm').find(({ MetricName }) => MetricName === 'BlockedRequests');
+    expect(alarm.Dimensions.map(({ Name }) => Name)).toEqual(['Rule', 'WebACL']);
+    expect(() => new EdgeRateLimit(stack, 'Other', { webAcl, stage: api.deploymentStage })).toThrow(/CLOUDFRONT/);
+  });
+});
+
+describe.each([Table, TableV2])('a table of the app (%#)', (OwnTable) => {
+  const good = {
+    partitionKey: { name: 'PK', type: 'S' },
+    sortKey: { name: 'SK', type: 'S' },
+    timeToLiveAttribute: 'T',
+  };
+  function synthWith(props, attributes) {
+    const { stack, synth } = newStack();
+    new LimiterTable(stack, 'Shared', { table: new OwnTable(stack, 'Own', { ...good, ...props }), attributes });
+    return synth();
+  }
+
+  test('is accepted with string keys and TTL', () => expect(() => synthWith({})).not.toThrow());
+
+  test.each([
+    [{ sortKey: { name: 'SK', type: 'N' } }, undefined, /sort key SK is not a string/],
+    [{ partitionKey: { name: 'PK', type: 'B' } }, undefined, /partition key PK is not a string/],
+    [{ timeToLiveAttribute: undefined }, undefined, /no TTL on expiresAt/],
+    [{}, { ttl: 'other' }, /no TTL on other/],
+    [{}, { sort: 'sk' }, /attributes.sort is sk/],
+  ])('is refused in case %#', (props, attributes, message) =>
+    expect(() => synthWith(props, attributes)).toThrow(message),
+  );
+});
+
+describe('rotation', () => {
+  const schedulesIn = (template) => resourcesOf(template, 'SecretsManager::RotationSchedule');
+
+  test.each([
+    [Duration.days(90), 'rate(90 days)'],
+    ['4h', 'rate(4 hours)'],
+  ])('has a schedule, and a function with only what it uses (%#)', async (rotateEvery, ScheduleExpression) => {
+    const { app, stack, synth } = newStack();
+    new LimiterTable(stack, 'Rotated', { rotateEvery });
+    const template = synth();
+    const [fn] = resourcesOf(template, 'Lambda::Function');
+    const [schedule] = schedulesIn(template);
+    expect(schedulesIn(template)).toMatchObject([
+      { RotationRules: { ScheduleExpression }, RotateImmediatelyOnUpdate: false },
+    ]);
+    const grants = grantsOf(template, fn).filter(({ action }) => !action.startsWith('logs:'));
+    expect(grants.map(({ action, resource }) => `${action} ${resource}`).sort()).toEqual(
+      ['GetSecretValue', 'PutSecretValue', 'UpdateSecretVersionStage'].map(
+        (one) => `secretsmanager:${one} ${schedule.SecretId}`,
+      ),
+    );
+    const deployment = await deployLocally(template, app.outdir);
+    onTestFinished(deployment.stop);
+    const rotation = await deployment.start(fn);
+    await rotation.invoke({
+      Step: 'testSecret',
+      SecretId: schedule.SecretId,
+      ClientRequestToken: '0'.repeat(32),
+      requestContext: {},
+    });
+    expect([rotation.sent().length, rotation.output]).toEqual([2, []]);
+  });
+
+  test.each([Duration.hours(3), '1001d', 90])('refuses a bad interval (%#)', (rotateEvery) => {
+    expect(() => new LimiterTable(newStack().stack, 'Rotated', { rotateEvery })).toThrow(
+      /rotateEvery is .* from 4 hours/,
+    );
+  });
+
+  test('is a setting of the stack, which keeps its secret', () => {
+    const app = newApp({ rotateSecretEvery: '90d' });
+    addLoginStack(app);
+    expect(schedulesIn(app.synth().stacks[0].template)).toMatchObject([
+      { SecretId: expect.stringMatching(/^LimiterSecret/) },
+    ]);
+  });
 });

@@ -136,7 +136,9 @@ describe('the template', () => {
     expect(sam.Resources.LimiterTable.Properties).toEqual(table);
     const summary = (grants) => grants.map(({ action, Action = action, Condition }) => [Action, Condition]).sort();
     const granted = grantsOf(template, functionNamed('whoami')).filter(({ action }) => !action.startsWith('logs:'));
-    expect(summary(sam.Resources.Login.Properties.Policies[0].Statement)).toEqual(summary(granted));
+    const statements = sam.Resources.Login.Properties.Policies[0].Statement;
+    expect(summary(statements.slice(0, -1))).toEqual(summary(granted));
+    expect(statements.at(-1)).toEqual({ ...statements.at(-2), Action: ['dynamodb:Query', 'dynamodb:DeleteItem'] });
     expect(functionNamed('me').Environment.Variables).toMatchObject(
       Object.fromEntries(
         Object.keys(sam.Resources.Login.Properties.Environment.Variables).map((name) => [name, expect.any(String)]),

@@ -7,12 +7,14 @@ import { openLink } from '../../src/app/api/links.js';
 import { verifySession } from '../../src/app/api/sessions.js';
 import { createTable } from '../../src/app/local/aws.js';
 import { readHistory } from '../../src/cli/policy/store.js';
-import { livePolicy } from '../../src/index.js';
+import { parseSecret } from '../../src/identity/secret-text.js';
+import { livePolicy, recommendedRules } from '../../src/index.js';
 import v1 from '../fixtures/format-v1.json' with { type: 'json' };
 import v2 from '../fixtures/format-v2.json' with { type: 'json' };
 import unlocks from '../fixtures/format-v2-unlocks.json' with { type: 'json' };
 import v3 from '../fixtures/format-v3.json' with { type: 'json' };
 import metering from '../fixtures/format-v3-metering.json' with { type: 'json' };
+import v4 from '../fixtures/format-v4.json' with { type: 'json' };
 import { useDynamo } from '../support/dynamo.js';
 import { ALICE, attempt, createWorld, fail, inTurn } from '../support/world.js';
 
@@ -69,7 +71,7 @@ describe('version 1', () => {
       { stamp: expect.any(String) },
       'disabled',
     ]);
-    expect(await verifySession(secret, v1.session, v1.nowMs)).toEqual({ username: 'alice@example.org' });
+    expect(await verifySession(parseSecret(secret), v1.session, v1.nowMs)).toEqual({ username: 'alice@example.org' });
   });
 });
 
@@ -80,7 +82,7 @@ describe('version 2', () => {
     const lockout = world.lockout({ trustDevices: true });
     const { client, counters } = await lockout.inspect(ALICE);
     expect(counters).toMatchObject([{ client, state: 'locked', retryAfterSeconds: 270 }]);
-    expect(await openLink(v2.secret, v2.link, v2.nowMs)).toEqual({ device: v2.device });
+    expect(await openLink(parseSecret(v2.secret), v2.link, v2.nowMs)).toEqual({ device: v2.device });
     expect((await lockout.begin({ ...ALICE, device: v2.device })).allowed).toBe(true);
     expect((await lockout.begin({ ...ALICE, device: v2.revokedDevice })).reason).toBe('locked');
     expect((await attempt(lockout, 'success', { ...ALICE, resource: 'admin' })).attemptsRemaining).toBe(3);
@@ -161,4 +163,24 @@ test("version 3: a slot, and a settled take in a caller's own period", async () 
   await open(metering);
   const quota = await world.limiter({ window: 'calendar-month' }).peek('k', { resetsAt: metering.resetsAt });
   expect([(await world.inFlight().peek('k')).remaining, quota.remaining]).toEqual([2, 70]);
+});
+
+test('version 4: a secret after two rotations, what each of its keys signed, a site counter and repeats', async () => {
+  await open(v4);
+  const lockout = world.lockout({
+    secret: v4.secret,
+    rules: recommendedRules(),
+    trustDevices: true,
+    trustAddresses: true,
+  });
+  for (const device of v4.devices) expect(await lockout.isTrusted({ resource: ALICE.resource, device })).toBe(true);
+  expect(await verifySession(parseSecret(v4.secret), v4.session, v4.nowMs)).toEqual({ username: ALICE.resource });
+  expect(await openLink(parseSecret(v4.secret), v4.link, v4.nowMs)).toMatchObject({ device: v4.devices[2] });
+  expect(await lockout.begin({ ...ALICE, ip: '192.0.2.1' })).toMatchObject({
+    reason: 'locked',
+    retryAfterSeconds: 300,
+  });
+  expect((await lockout.inspect({ site: true })).counters).toMatchObject([{ failures: 5 }]);
+  expect((await attempt(lockout, 'failure', { ...ALICE, guess: 'old' })).attemptsRemaining).toBe(1);
+  expect(world.eventsOf('failed')).toMatchObject([{ repeated: true }]);
 });

@@ -37,15 +37,15 @@ export function loginHandler(
 
   async function signIn(event: LoginEvent): Promise<HttpResponse> {
     // Without the secret no session can be signed, so no password is tested. The limiter has logged the cause.
-    const secret = await runtime.secret().catch(() => undefined);
-    if (secret === undefined) return unavailable();
+    const keyring = await runtime.keyring().catch(() => undefined);
+    if (!keyring) return unavailable();
     const { username: name, password } = event.login;
     const verdict = await checkCredentials(name, password);
     if (verdict === 'disabled') return problem(403, 'This account is disabled.', { reason: 'disabled' });
     if (verdict === 'unavailable') return unavailable();
     const stamp = typeof verdict === 'object' ? verdict?.stamp : undefined;
     if (verdict !== 'valid' && !stamp) return wrongCredentials(await guard.settle(event, 'failure'));
-    const token = await issueSession(secret, { username: name, stamp }, runtime.now());
+    const token = await issueSession(keyring, { username: name, stamp }, runtime.now());
     return json({ token, expiresIn: SESSION_SECONDS, username: name });
   }
 

@@ -13,7 +13,7 @@ type SessionEvent = APIGatewayProxyEvent & { username?: string };
 export function meHandler(runtime: Runtime, accounts: Pick<Accounts, 'find'>): ApiHandler<SessionEvent> {
   /** Returns undefined unless the session holds. */
   async function ownerOf(bearer: string): Promise<string | undefined> {
-    const session = await verifySession(await runtime.secret(), bearer, runtime.now());
+    const session = await verifySession(await runtime.keyring(), bearer, runtime.now());
     if (!session?.stamp) return session?.username;
     const account = await findAccount(accounts, session.username);
     return account && !account.disabled && stampOf(account) === session.stamp ? session.username : undefined;

@@ -2,7 +2,10 @@ import { Logger } from '@aws-lambda-powertools/logger';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { powertoolsEvents } from '../../adapters/powertools.js';
 import { storedSecret } from '../../adapters/secrets-manager.js';
+import { createReporter } from '../../base/reporter.js';
+import type { Keyring } from '../../identity/keyring.js';
 import type { LimiterOptions } from '../../limiter/options.js';
+import { keepSecret } from '../../limiter/secret-keeper.js';
 import { livePolicy } from '../../policy/live.js';
 import { dynamoStore } from '../../store/dynamodb/index.js';
 import { type Settings, toSettings } from './settings.js';
@@ -14,7 +17,8 @@ export interface Runtime {
   readonly settings: Settings;
   readonly logger: Logger;
   readonly now: () => number;
-  readonly secret: () => Promise<string>;
+  /** Signs sessions and links. Rejects only if the secret has never been fetched. */
+  readonly keyring: () => Promise<Keyring>;
   /** The options that all of this function's limiters have in common. */
   readonly limiterOptions: Omit<LimiterOptions, 'name'>;
 }
@@ -33,5 +37,12 @@ export function createRuntime(environment: Environment, client: DynamoDBClient =
   const tableName = required(environment, 'LIMITER_TABLE_NAME');
   const store = dynamoStore({ tableName, client, timeoutMs: settings.storeTimeoutMs });
   const limiterOptions = { store, secret, policy: livePolicy(), onEvent: powertoolsEvents({ logger, service }) };
-  return { settings, logger, now: Date.now, secret, limiterOptions };
+  const report = createReporter('sessions', limiterOptions.onEvent, Date.now);
+  const keeper = keepSecret('sessions', secret, Date.now, report, () => {});
+
+  async function keyring(): Promise<Keyring> {
+    await keeper.update(settings.storeTimeoutMs);
+    return keeper.keys.keyring as Keyring;
+  }
+  return { settings, logger, now: Date.now, keyring, limiterOptions };
 }

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { jwtVerify, SignJWT } from 'jose';
-import { deriveKey } from '../../identity/keys.js';
+import { type Keyring, signingKey, verifyingKeys } from '../../identity/keyring.js';
 import type { Account } from './accounts.js';
 
 export const SESSION_SECONDS = 900;
@@ -18,7 +18,7 @@ export function stampOf({ passwordHash, disablings = 0 }: Account): string {
   return createHash('sha256').update(`${disablings} ${passwordHash}`).digest('base64url').slice(0, 16);
 }
 
-export function issueSession(secret: string, { username, stamp }: Session, nowMs: number): Promise<string> {
+export function issueSession(keyring: Keyring, { username, stamp }: Session, nowMs: number): Promise<string> {
   const nowSeconds = Math.floor(nowMs / 1000);
   return new SignJWT({ stamp })
     .setProtectedHeader({ alg: 'HS256', typ: 'JWT' })
@@ -26,13 +26,14 @@ export function issueSession(secret: string, { username, stamp }: Session, nowMs
     .setSubject(username)
     .setIssuedAt(nowSeconds)
     .setExpirationTime(nowSeconds + SESSION_SECONDS)
-    .sign(deriveKey(secret, 'session'));
+    .sign(signingKey(keyring, 'session', nowMs));
 }
 
 /** Returns undefined for a session that is forged or expired. */
-export function verifySession(secret: string, bearer: string, nowMs: number): Promise<Session | undefined> {
+export function verifySession(keyring: Keyring, bearer: string, nowMs: number): Promise<Session | undefined> {
   const options = { algorithms: ['HS256'], issuer: ISSUER, requiredClaims: ['exp'], currentDate: new Date(nowMs) };
-  return jwtVerify<{ stamp?: string }>(bearer, deriveKey(secret, 'session'), options).then(
+  const keys = verifyingKeys(keyring, 'session', SESSION_SECONDS * 1000, nowMs);
+  return Promise.any(keys.map((key) => jwtVerify<{ stamp?: string }>(bearer, key, options))).then(
     ({ payload: { sub = '', stamp } }) => ({ username: sub, stamp }),
     () => undefined,
   );

@@ -53,6 +53,8 @@ export interface Settings {
   readonly certificateArn?: string;
   /** A Secrets Manager secret that your proxy sends in a header, and WAF requires. */
   readonly proxySecretArn?: string;
+  /** How often Secrets Manager rotates the limiter's secret. Default: never. */
+  readonly rotateSecretEvery?: Duration;
 }
 
 const DEFAULTS: Omit<Settings, 'accountRule'> = {
@@ -129,6 +131,7 @@ const settingFields = {
     matching(/^arn:[^:]+:acm:[^:]+:\d+:certificate\/./, "give the ARN of an ACM certificate in the stack's region"),
   ),
   proxySecretArn: v.optional(secretArn),
+  rotateSecretEvery: v.optional(duration),
 };
 
 export const SETTING_NAMES: readonly string[] = Object.keys(settingFields);

@@ -32,14 +32,14 @@ export function unlockLinkHandler(runtime: Runtime, { accounts, sendMail, pageUr
   const mails = createRateLimiter({ ...limiterOptions, ...MAIL_QUOTA, onStoreError: 'deny' });
 
   async function mailLink(name: string): Promise<void> {
-    const [account, secret] = await Promise.all([accounts.find(name), runtime.secret()]);
+    const [account, keyring] = await Promise.all([accounts.find(name), runtime.keyring()]);
     const to = account && !account.disabled && mailAddressOf(account);
     if (!to) return;
     const device = await lockout.trust({ resource: name });
     const key = mailKey(name, device, runtime.now());
     const taken = await mails.take(key);
     if (!taken.allowed) return;
-    const sealed = await sealLink(secret, { device, username: name }, runtime.now());
+    const sealed = await sealLink(keyring, { device, username: name }, runtime.now());
     await sendMail(linkMail(to, name, `${pageUrl}#unlock=${sealed}`)).catch(async (error: unknown) => {
       // SES answered, so no mail went, and the owner keeps this one of the three.
       if (at(error, '$metadata', 'httpStatusCode')) await taken.settle(0);

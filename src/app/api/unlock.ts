@@ -18,7 +18,7 @@ export function unlockHandler(runtime: Runtime, accounts: Pick<Accounts, 'find'>
 
   async function trustBrowser(event: APIGatewayProxyEvent): Promise<HttpResponse> {
     const body = parseBody(event, { token: boundedText('token', 4000) }, "the link's token");
-    const link = await openLink(await runtime.secret(), body.token, runtime.now());
+    const link = await openLink(await runtime.keyring(), body.token, runtime.now());
     if (!link) return problem(400, 'This link is not valid, or has expired; ask for a new one.', { reason: 'invalid' });
     const { username, device } = link;
     const held = devicesIn(LOCKOUT_NAME, headersIn(event));

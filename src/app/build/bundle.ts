@@ -23,7 +23,7 @@ export const LAMBDA_BUNDLE: BuildOptions = {
 };
 
 /** Writes `<directory>/index.mjs`. The stack deploys it and `npm start` runs it, so the two cannot drift. */
-export function bundleHandler(name: HandlerName | 'authorizer' | 'replica', directory: string): string {
+export function bundleHandler(name: HandlerName | 'authorizer' | 'rotation' | 'replica', directory: string): string {
   const outfile = join(directory, 'index.mjs');
   const define = name === 'page' ? { PAGE_ASSETS: JSON.stringify(pageAssets()) } : undefined;
   const entryPoints = [join(PROJECT_ROOT, 'bin/lambda', `${name}.ts`)];

@@ -35,20 +35,6 @@ export async function createTable(client: DynamoDBClient, definition: CreateTabl
   while ((await client.send(describe)).Table?.TableStatus !== 'ACTIVE') await setTimeout(5);
 }
 
-/** Answers GetSecretValue. */
-export function startSecretsManager(secrets: Readonly<Record<string, string>>): Promise<Listening> {
-  const byId = new Map(Object.entries(secrets));
-  const server = createServer(async (request, response) => {
-    const secretId = await readBody(request)
-      .then((body) => JSON.parse(body ?? '').SecretId)
-      .catch(() => undefined);
-    const SecretString = byId.get(secretId);
-    response.writeHead(SecretString ? 200 : 400, { 'Content-Type': 'application/x-amz-json-1.1' });
-    response.end(JSON.stringify(SecretString ? { SecretString } : { __type: 'ResourceNotFoundException' }));
-  });
-  return listen(server);
-}
-
 /** Answers SendEmail of SES v2, and hands each mail to `onMail` in place of delivering it. If that throws, SES refuses. */
 export function startSes(onMail: (mail: Mail) => unknown): Promise<Listening> {
   const server = createServer(async (request, response) => {

@@ -9,11 +9,12 @@ import type { Mail } from '../api/mail.js';
 import { describeLimiters, type HandlerName, routeTable } from '../api/routes.js';
 import { toSettings } from '../api/settings.js';
 import { bundleHandler } from '../build/bundle.js';
-import { createTable, OFFLINE_ENVIRONMENT, startDynamo, startSecretsManager, startSes } from './aws.js';
+import { createTable, OFFLINE_ENVIRONMENT, startDynamo, startSes } from './aws.js';
 import { createGateway, localApiKey } from './gateway.js';
 import { LOCAL_ACCOUNT, type LocalRun } from './local-run.js';
 import { LOOPBACK, listen } from './loopback.js';
 import { type ReplicaOptions, Replicas } from './replicas.js';
+import { startSecretsManager } from './secrets-manager.js';
 
 export const DEMO_ACCOUNT = { username: 'demo@example.com', password: 'correct horse battery staple' } as const;
 

@@ -1,6 +1,7 @@
 import { duration, toMs } from '../../base/duration.js';
 import { check, show } from '../../base/validate.js';
 import { clientOf, DEFAULT_IPV6_PREFIX, parseAddress, parseRange, spellRange } from '../../identity/address.js';
+import type { Keyring } from '../../identity/keyring.js';
 import { checkHash, isHash, Keys } from '../../identity/keys.js';
 import { type StoredBans, seal, unseal } from '../../policy/bans.js';
 import type { Deployment } from '../common/deployment.js';
@@ -17,18 +18,18 @@ export interface BanTarget {
 /** Banning a target again replaces its end. */
 export async function ban(deployment: Deployment, given: BanTarget, length: string): Promise<Answer> {
   const lengthMs = toMs(check(duration, length, 'INVALID_OPTIONS', ['--for']));
-  const { target, secret } = await resolve(deployment, given);
-  const stored = secret ? seal(target, secret) : target;
+  const { target, keyring } = await resolve(deployment, given);
+  const stored = keyring ? seal(target, keyring) : target;
   return changePolicy(deployment, (current) => ({
-    bans: { ...withoutBanOn(target, contentsOf(current).bans, secret), [stored]: Date.now() + lengthMs },
+    bans: { ...withoutBanOn(target, contentsOf(current).bans, keyring), [stored]: Date.now() + lengthMs },
   }));
 }
 
 export async function unban(deployment: Deployment, given: BanTarget): Promise<Answer> {
-  const { target, secret } = await resolve(deployment, given);
+  const { target, keyring } = await resolve(deployment, given);
   // A ban by hash can be lifted without the secret, but it takes the secret to name the ranges that remain.
-  const key = secret || (await deployment.secret().catch(() => ''));
-  const hashes = hashesOf(deployment, target, secret);
+  const opener = keyring ?? (await deployment.keyring().catch(() => undefined));
+  const hashes = hashesOf(deployment, target, keyring);
   const bearsOnTarget = (block: Block): boolean => hashes.includes(block.target) || overlap(block.target, target);
   const mayBearOnTarget = (block: Block): boolean => !bearsOnTarget(block) && isHash(block.target) !== isHash(target);
 
@@ -36,8 +37,8 @@ export async function unban(deployment: Deployment, given: BanTarget): Promise<A
   let notes: string[] = [];
   const answer = await changePolicy(deployment, (current) => {
     const { bans, document } = contentsOf(current);
-    const rest = withoutBanOn(target, bans, secret);
-    const blocks = blocksIn({ bans: rest, document }, key);
+    const rest = withoutBanOn(target, bans, keyring);
+    const blocks = blocksIn({ bans: rest, document }, opener);
     remaining = blocks.filter(bearsOnTarget).map(({ name }) => name);
     notes = [...stillInForce(remaining), ...cannotBeCompared(blocks.filter(mayBearOnTarget))];
     if (Object.keys(rest).length < Object.keys(bans).length) return { bans: rest };
@@ -54,8 +55,8 @@ interface Block {
   readonly name: string;
 }
 
-function blocksIn({ bans, document }: Contents, secret: string): Block[] {
-  const banned = Object.keys(bans).map((stored) => unseal(stored, secret) ?? 'a range');
+function blocksIn({ bans, document }: Contents, keyring: Keyring | undefined): Block[] {
+  const banned = Object.keys(bans).map((stored) => unseal(stored, keyring) ?? 'a range');
   const denied = [document.deny ?? []].flat().map(String);
   return [
     ...banned.map((target) => ({ target, name: `the ban on ${target}` })),
@@ -69,12 +70,12 @@ function cannotBeCompared(blocks: readonly Block[]): string[] {
 }
 
 /** What each limiter calls the range's first address. A ban by `--client` is stored under such a hash. */
-function hashesOf({ catalog }: Deployment, target: string, secret: string): string[] {
+function hashesOf({ catalog }: Deployment, target: string, keyring: Keyring | undefined): string[] {
   const address = parseAddress(target.split('/')[0]);
   if (!address) return [];
   return [...catalog].flatMap(([name, coded]) => {
     const prefix = ('ipv6Prefix' in coded && coded.ipv6Prefix) || DEFAULT_IPV6_PREFIX;
-    return new Keys(name, secret).subject('address', clientOf(address, prefix)).hash ?? [];
+    return new Keys(name, keyring).subject('address', clientOf(address, prefix)).hash ?? [];
   });
 }
 
@@ -82,16 +83,16 @@ function hashesOf({ catalog }: Deployment, target: string, secret: string): stri
 async function resolve(
   deployment: Deployment,
   { range, client }: BanTarget,
-): Promise<{ target: string; secret: string }> {
+): Promise<{ target: string; keyring?: Keyring }> {
   if ((range === undefined) === (client === undefined))
     throw badInput('Give an address or a range, or --client <hash>.');
-  if (client !== undefined) return { target: checkHash('--client', client), secret: '' };
+  if (client !== undefined) return { target: checkHash('--client', client) };
   refuseHash(range, 'it as --client');
   const bits = parseRange(range);
   if (!bits) throw badInput(`${show(range)} is not an address or a range; give one such as 203.0.113.0/24.`);
-  return { target: spellRange(bits), secret: await deployment.secret() };
+  return { target: spellRange(bits), keyring: await deployment.keyring() };
 }
 
-function withoutBanOn(target: string, bans: StoredBans, secret: string): StoredBans {
-  return Object.fromEntries(Object.entries(bans).filter(([stored]) => unseal(stored, secret) !== target));
+function withoutBanOn(target: string, bans: StoredBans, keyring: Keyring | undefined): StoredBans {
+  return Object.fromEntries(Object.entries(bans).filter(([stored]) => unseal(stored, keyring) !== target));
 }

@@ -1,10 +1,12 @@
 import { CloudFormationClient, DescribeStacksCommand } from '@aws-sdk/client-cloudformation';
 import { DescribeTableCommand, DescribeTimeToLiveCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
-import { storedSecret } from '../../adapters/secrets-manager.js';
+import { type StoredSecretOptions, storedSecret } from '../../adapters/secrets-manager.js';
 import { type Accounts, accountsTable } from '../../app/api/accounts.js';
 import { findLocalRun, LOCAL_ACCOUNT } from '../../app/local/local-run.js';
 import { DEFAULT_STACK_NAME, type StackOutputs } from '../../app/outputs.js';
+import type { Keyring } from '../../identity/keyring.js';
+import { parseSecret } from '../../identity/secret-text.js';
 import type { Store } from '../../store/contract.js';
 import { isNamed } from '../../store/dynamodb/failures.js';
 import { type TableAttributes, withDefaultNames } from '../../store/dynamodb/format.js';
@@ -38,7 +40,10 @@ export interface Deployment {
   /** Nothing described the limiters, so the catalog is only the library's default. */
   readonly isCatalogAssumed: boolean;
   readonly accounts: Accounts | undefined;
+  /** Absent if the secret was given in LIMITER_SECRET. */
+  readonly secretsManager: Required<StoredSecretOptions> | undefined;
   secret(): Promise<string>;
+  keyring(): Promise<Keyring>;
 }
 
 // Without these the SDK waits for ever.
@@ -62,9 +67,10 @@ export async function findDeployment(flags: TargetFlags, terminal: Terminal): Pr
   const { LimiterTableName: tableName, LimiterSecretArn: secretId, AccountsTableName, Limiters } = outputs;
   const attributes = withDefaultNames(local ? {} : await attributesOf(dynamo, tableName, flags.attributes));
   const store = dynamoStore({ tableName, client: dynamo, attributes, timeoutMs: 10_000 });
-  const fetchSecret = secretId
-    ? storedSecret({ secretId, client: new SecretsManagerClient({ ...aws, endpoint: local?.secretsEndpoint }) })
+  const secretsManager = secretId
+    ? { secretId, client: new SecretsManagerClient({ ...aws, endpoint: local?.secretsEndpoint }) }
     : undefined;
+  const secret = secretReader(secretsManager, terminal.secret);
   return {
     attributes,
     isLocal: local !== undefined,
@@ -74,24 +80,26 @@ export async function findDeployment(flags: TargetFlags, terminal: Terminal): Pr
     catalog: catalogOf(flags, terminal, Limiters),
     isCatalogAssumed: !flags.limiters && !Limiters,
     accounts: AccountsTableName ? accountsTable(AccountsTableName, dynamo) : undefined,
-    async secret() {
-      if (!fetchSecret && terminal.secret) return terminal.secret;
-      if (!fetchSecret) {
-        throw badInput(
-          "--table needs the limiter's key; give its Secrets Manager ARN or name as --secret, or set LIMITER_SECRET.",
-        );
-      }
-      return fetchSecret().catch((error: Error) => {
-        throw isNamed(error.cause, 'AccessDeniedException', 'ResourceNotFoundException')
-          ? new CliError(
-              error.message,
-              EXIT.failed,
-              isNamed(error.cause, 'AccessDeniedException') ? 'NO_ACCESS' : 'FAILED',
-            )
-          : error;
-      });
-    },
+    secretsManager,
+    secret,
+    keyring: async () => parseSecret(await secret()),
   };
+}
+
+function secretReader(stored: Deployment['secretsManager'], typed: string | undefined): () => Promise<string> {
+  const fetchSecret = stored && storedSecret(stored);
+  return async () => {
+    const text = fetchSecret ? await fetchSecret().catch(explainSecretError) : typed;
+    if (text) return text;
+    throw badInput(
+      "--table needs the limiter's key; give its Secrets Manager ARN or name as --secret, or set LIMITER_SECRET.",
+    );
+  };
+}
+
+function explainSecretError(error: Error): never {
+  if (isNamed(error.cause, 'AccessDeniedException')) throw new CliError(error.message, EXIT.failed, 'NO_ACCESS');
+  throw isNamed(error.cause, 'ResourceNotFoundException') ? new CliError(error.message) : error;
 }
 
 /** A URL says whether its deployment is local, and API Gateway's own says its region. */

@@ -1,10 +1,10 @@
 import { DescribeTableCommand, DescribeTimeToLiveCommand } from '@aws-sdk/client-dynamodb';
-import { isUsableSecret } from '../../identity/keys.js';
 import { explain, isNamed } from '../../store/dynamodb/failures.js';
 import type { Deployment } from '../common/deployment.js';
 import { CliError, EXIT, toCliError } from '../common/failures.js';
 import { type Answer, table } from '../common/terminal.js';
 import { checkPolicy } from '../policy/commands.js';
+import { describeSecret } from '../secret/commands.js';
 
 /** Each says what it found, or throws the remedy. */
 const CHECKS: Readonly<Record<string, (deployment: Deployment) => Promise<string>>> = {
@@ -19,10 +19,7 @@ const CHECKS: Readonly<Record<string, (deployment: Deployment) => Promise<string
     throw new CliError(`${tableName} has the keys ${keys}; use a table with the string keys ${partition} and ${sort}.`);
   },
   ttl: checkTtl,
-  async secret({ secret }) {
-    if (isUsableSecret(await secret())) return 'readable';
-    throw new CliError('The secret is too short; store at least 32 random characters.');
-  },
+  secret: describeSecret,
   async policy(deployment) {
     const version = await checkPolicy(deployment);
     return version === 0 ? 'none stored' : `version ${version} is valid`;

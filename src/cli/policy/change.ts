@@ -50,9 +50,9 @@ export function contentsOrNone(version: Version, atMs?: number): Contents {
 }
 
 /** Each ban's end, by its range or hash. Without the secret, a range shows only as its sealed text. */
-export async function readableBans({ secret }: Deployment, bans: StoredBans): Promise<Map<string, string>> {
-  const key = Object.keys(bans).every(isHash) ? '' : await secret().catch(() => '');
-  const nameOf = (stored: string): string => unseal(stored, key) ?? `sealed:${stored.slice(0, 8)}`;
+export async function readableBans({ keyring }: Deployment, bans: StoredBans): Promise<Map<string, string>> {
+  const opener = Object.keys(bans).every(isHash) ? undefined : await keyring().catch(() => undefined);
+  const nameOf = (stored: string): string => unseal(stored, opener) ?? `sealed:${stored.slice(0, 8)}`;
   return new Map(Object.entries(bans).map(([stored, untilMs]) => [nameOf(stored), new Date(untilMs).toISOString()]));
 }
 

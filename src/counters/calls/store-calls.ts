@@ -1,6 +1,6 @@
 import { causedBy, hasCode, messageOf } from '../../base/errors.js';
 import { withTimeout } from '../../base/timeout.js';
-import type { CounterName, Keys } from '../../identity/keys.js';
+import type { CounterName } from '../../identity/keys.js';
 import type { Change, Item, ItemKey, WriteResult } from '../../store/contract.js';
 import { Deadline } from './deadline.js';
 import { isContention } from './health.js';
@@ -124,8 +124,8 @@ export class StoreCalls {
   }
 
   /** A failure is an outage, because no item can be found without the secret. */
-  async loadSecret(keys: Keys): Promise<void> {
-    const load = (): Promise<void> => keys.load((fetching) => this.startDeadline().wait(() => fetching));
+  async loadSecret(fetch: (wait: (fetching: Promise<void>) => Promise<void>) => Promise<void>): Promise<void> {
+    const load = (): Promise<void> => fetch((fetching) => this.startDeadline().wait(() => fetching));
     // The secret is what has been failing, so a pause is ended by its fetch and not by a probe.
     if (await this.#isUp(load)) await this.instance.health.warmUpDuring(load()).catch((error) => this.#markDown(error));
   }
