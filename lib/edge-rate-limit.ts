@@ -4,7 +4,7 @@ import { Metric, type MetricOptions } from 'aws-cdk-lib/aws-cloudwatch';
 import { CfnWebACL, CfnWebACLAssociation } from 'aws-cdk-lib/aws-wafv2';
 import { Construct } from 'constructs';
 import * as v from 'valibot';
-import { isDuration, toMs } from '../src/base/duration.js';
+import { isDuration, mustBeDuration, toMs } from '../src/base/duration.js';
 import { LimiterError } from '../src/base/errors.js';
 import { check, fields, must, text, wholeNumber, withMethod } from '../src/base/validate.js';
 import { refusalProblem } from '../src/http/problem.js';
@@ -57,7 +57,7 @@ const propsSchema = fields({
   webAcl: v.optional(must(CfnResource.isCfnResource, 'give a CfnWebACL that this app defines')),
   limit: v.optional(wafLimit),
   window: v.optional(
-    must(
+    mustBeDuration(
       (window) => isDuration(window) && [1, 2, 5, 10].includes(toMs(window) / 60_000),
       "WAF counts only over '1m', '2m', '5m' or '10m'",
     ),

@@ -1,4 +1,4 @@
-import { Annotations, Duration, Stack } from 'aws-cdk-lib';
+import { Duration, Stack } from 'aws-cdk-lib';
 import {
   CfnGatewayResponse,
   IdentitySource,
@@ -14,7 +14,7 @@ import { check, fields, label, must, text, withMethod } from '../src/base/valida
 import { longestWaitMs } from '../src/counters/units/slices.js';
 import { type AddressSetting, checkAddressSource } from '../src/http/client-address.js';
 import { refusalProblem } from '../src/http/problem.js';
-import { monthWarning, type QuotaOptions, quotaFields, toQuota } from '../src/rate/quota.js';
+import { type QuotaOptions, quotaFields, toQuota } from '../src/rate/quota.js';
 import type { LimiterTable } from './limiter-table.js';
 import { checkEnvironmentSize, nodeFunction, prebuilt } from './node-function.js';
 import { ProblemResponse } from './problem-response.js';
@@ -88,8 +88,6 @@ export class RateLimitAuthorizer extends RequestAuthorizer {
     this.#answerDenialsWith429(corsOrigin);
     // At synth, because statements may still be added.
     this.node.addValidation({ validate: () => [...objectionsTo(api), ...rivalResponses(api)] });
-    const warning = monthWarning(props.window);
-    if (warning) Annotations.of(this).addWarningV2('lambda-limiter:MONTH_IS_MINUTES', warning);
   }
 
   // AWS documents static values in a gateway response's headers, and the authorizer's context only in its body.

@@ -36,7 +36,6 @@ interface Trouble {
 
 export type WarningCode =
   | 'UNKNOWN_OPTION'
-  | 'MONTH_IS_MINUTES'
   | 'NO_ENFORCED_RULE'
   | 'NO_GUESS'
   | 'ROUTE_HIDDEN'

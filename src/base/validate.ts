@@ -45,8 +45,8 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-export function must<T>(test: (value: unknown) => boolean, remedy: string): Schema<T> {
-  return v.custom<T>(test, remedy);
+export function must<T>(test: (value: unknown) => boolean, remedy: string | ((value: unknown) => string)): Schema<T> {
+  return v.custom<T>(test, typeof remedy === 'string' ? remedy : ({ input }) => remedy(input));
 }
 
 /** An object that refuses unknown keys, since a mistyped limit must not pass as the default. */

@@ -9,7 +9,15 @@ import { doctor } from './health/doctor.js';
 import { listLocks } from './locks/list.js';
 import { status, unlock } from './locks/status-and-unlock.js';
 import { contentsOf } from './policy/change.js';
-import { applyPolicy, getPolicy, policyHistory, rollBackPolicy, setPolicy, unsetPolicy } from './policy/commands.js';
+import {
+  applyPolicy,
+  getPolicy,
+  policyHistory,
+  rollBackPolicy,
+  type SetFlags,
+  setPolicy,
+  unsetPolicy,
+} from './policy/commands.js';
 import { readCurrent } from './policy/store.js';
 import { resetQuota, showQuota } from './quotas/commands.js';
 import { replay } from './replay/command.js';
@@ -33,6 +41,11 @@ const examples = (...lines: string[]): string =>
 function whole(text: string): number {
   if (/^\d{1,13}$/.test(text)) return Number(text);
   throw new InvalidArgumentError('Give a whole number.');
+}
+
+function limitOfPlan(text: string): number {
+  if (/^(\d{1,13}|infinity)$/i.test(text)) return /^\d/.test(text) ? Number(text) : Number.POSITIVE_INFINITY;
+  throw new InvalidArgumentError('Give a whole number, or Infinity.');
 }
 
 /** For a flag that takes a list with commas, and may be given more than once. */
@@ -113,7 +126,7 @@ export function createProgram(terminal: Terminal, print: (answer: Answer) => voi
     .option('--policy <file>', 'a candidate policy, to compare with the current rules')
     .option(
       '--columns <places>',
-      'where the fields are, by column or dotted path: time=published,ip=client.ipAddress',
+      'where the fields are, by column or dotted path: time=published,ip=client.ipAddress. Name a field again for a place to fall back on',
       joined,
     )
     .option('--failure <values>', 'the outcomes that mean a wrong password, such as fp,fu', joined)
@@ -196,8 +209,8 @@ function addQuotaCommands(quota: Command, run: Run): void {
       .option('--ip <address>', 'for a limit by address')
       .addHelpText('after', examples(`quota ${name} alice@example.com --limiter me`));
 
-  targeted('show', 'Shows what a key has left')
-    .option('--limit <units>', "this caller's own limit, if your code gives one", whole)
+  targeted('show', 'Shows what a key has used')
+    .option('--limit <units>', "this caller's own limit, if your code gives one", limitOfPlan)
     .action((key, { ip, limit }) =>
       run((deployment, { limiter }) => showQuota(deployment, { limiter, key, ip }, limit)),
     );
@@ -217,19 +230,21 @@ function addPolicyCommands(policy: Command, terminal: Terminal, run: Run): void 
     .addHelpText('after', examples('policy get > policy.yaml'))
     .action(() => run(getPolicy));
   policy
-    .command('set <path> <value...>')
+    .command('set <path> [value...]')
     .description('Overrides one value')
     .option('--add', 'add to the allow or deny list, in place of replacing it')
+    .option('--file <file>', 'take the ranges from a text file, one a line, with # for comments')
     .addHelpText(
       'after',
       examples(
         'policy set login.pair.lockFor 5m,15m,1h',
         'policy set me.limit 30',
         'policy set deny 203.0.113.0/24 --add',
+        'policy set deny --file blocklist.txt',
       ),
     )
-    .action((path: string, words: string[], { add = false }: { add?: boolean }) =>
-      run((deployment) => setPolicy(deployment, path, words, add)),
+    .action((path: string, words: string[], flags: SetFlags) =>
+      run((deployment) => setPolicy(deployment, path, words, flags, terminal.typedIn)),
     );
   policy
     .command('unset <path> [ranges...]')

@@ -1,9 +1,9 @@
 import * as v from 'valibot';
-import { type Duration, isDuration, toMs } from '../base/duration.js';
+import { type Duration, isDuration, mustBeDuration, toMs } from '../base/duration.js';
 import { LimiterError } from '../base/errors.js';
 import type { Refusal } from '../base/refusal.js';
 import { warn, warnOfUnknownOptions } from '../base/reporter.js';
-import { check, fields, flag, must, show } from '../base/validate.js';
+import { check, fields, flag, show } from '../base/validate.js';
 import { StoredItem } from '../counters/stored-item.js';
 import { parseAddress } from '../identity/address.js';
 import { createContext } from '../limiter/context.js';
@@ -19,7 +19,6 @@ import {
   checkRules,
   checkSiteRules,
   DEFAULT_RULES,
-  monthWarnings,
   overrideRules,
   type RuleOptions,
   type RuleSet,
@@ -71,7 +70,10 @@ const optionsSchema = fields({
   trustAddresses: v.optional(flag),
   caseSensitive: v.optional(flag),
   waitIfBusy: v.optional(
-    must<Duration>((wait) => isDuration(wait) && toMs(wait) <= 30_000, "give a duration such as '2s', at most '30s'"),
+    mustBeDuration<Duration>(
+      (wait) => isDuration(wait) && toMs(wait) <= 30_000,
+      "give a duration such as '2s', at most '30s'",
+    ),
   ),
 });
 
@@ -106,7 +108,6 @@ export function createLockout(options: LockoutOptions): Lockout {
     const problem = `rule ${show(first)} is by '${by}', so by default it only reports`;
     warn(report, 'NO_ENFORCED_RULE', `${problem}; give it mode: 'enforce', or mode: 'shadow' if that is meant.`);
   }
-  for (const warning of monthWarnings(coded, 'rules')) warn(report, 'MONTH_IS_MINUTES', warning);
 
   function warnOfMissingGuess(): void {
     if (!context.inForce().limits.some(({ distinct }) => distinct)) return;

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { DURATION_REMEDY, type Duration, duration, isDuration, toMs } from '../base/duration.js';
+import { DURATION_REMEDY, type Duration, duration, isDuration, mustBeDuration, toMs } from '../base/duration.js';
 import { LimiterError } from '../base/errors.js';
 import { both, check, fields, flag, isRecord, label, must, oneOf, type Schema, wholeNumber } from '../base/validate.js';
 import type { Overrides } from '../policy/document.js';
@@ -56,7 +56,7 @@ export const ruleFields: { readonly [Name in keyof RuleOptions]-?: Schema<RuleOp
   maxFailures: v.optional(wholeNumber(1, 10_000)),
   window: v.optional(duration),
   lockFor: v.optional(
-    must<Duration | Duration[]>(
+    mustBeDuration<Duration | Duration[]>(
       (value) => isDuration(value) || (Array.isArray(value) && value.length > 0 && value.every(isDuration)),
       `${DURATION_REMEDY}, or a list of them`,
     ),
@@ -184,11 +184,4 @@ export function overrideRules(limiter: string, rules: RuleSet, overrides: Overri
     merged.set(name, isRecord(override) ? { ...(coded ?? { mode: 'shadow' }), ...override } : override);
   }
   return checkRules(Object.fromEntries(merged), [limiter]);
-}
-
-/** `'1M'` is a minute, as `'5M'` is five, but it was probably meant as a month. `rules` are as they were typed. */
-export function monthWarnings(rules: unknown, prefix: string): string[] {
-  return Object.entries(isRecord(rules) ? rules : {})
-    .filter(([, rule]) => isRecord(rule) && [rule.window, rule.lockFor].flat().includes('1M'))
-    .map(([name]) => `${prefix}.${name} has '1M', which means one minute; write '1m' for that, or '30d' for a month.`);
 }

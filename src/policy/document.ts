@@ -1,4 +1,5 @@
 import * as v from 'valibot';
+import { reviveMinutes } from '../base/duration.js';
 import { LimiterError } from '../base/errors.js';
 import { both, check, isRecord, must } from '../base/validate.js';
 import { parseRange, parseRanges, type Ranges } from '../identity/address.js';
@@ -29,7 +30,7 @@ export interface Policy {
 
 export function parseStoredPolicy(json: string = '{}'): unknown {
   try {
-    return JSON.parse(json);
+    return JSON.parse(json, reviveMinutes);
   } catch {
     throw new LimiterError('INVALID_POLICY', "the stored policy is not JSON; replace it with 'policy apply <file>'.");
   }

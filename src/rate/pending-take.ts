@@ -8,7 +8,10 @@ import type { RateDecision, SlotDecision } from './status.js';
 export interface PlanOptions {
   /** This caller's own limit. Changing it keeps the count. 0 refuses everything, and `Infinity` nothing. */
   readonly limit?: number;
-  /** With a calendar window: the end of this caller's own period, as a Date or in epoch milliseconds. */
+  /**
+   * With a calendar window: when this caller's own period ends, as a Date or in epoch milliseconds. A past time rolls
+   * forward by whole days or months, so a subscription's start will do.
+   */
   readonly resetsAt?: Date | number;
 }
 

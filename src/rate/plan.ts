@@ -3,7 +3,7 @@ import { DAY_MS } from '../base/duration.js';
 import { LimiterError } from '../base/errors.js';
 import { check, must, show } from '../base/validate.js';
 import type { PlanOptions } from './pending-take.js';
-import type { RateLimits } from './quota.js';
+import type { Period, RateLimits } from './quota.js';
 
 /** A year, with room to spare. */
 export const LONGEST_OWN_PERIOD_MS: number = 400 * DAY_MS;
@@ -30,14 +30,35 @@ export function checkResetsAt(resetsAt: unknown, isCalendar: boolean, nowMs: num
 /** The rest of a sentence that begins with the value. */
 function faultIn(endMs: unknown, nowMs: number): string | undefined {
   if (typeof endMs !== 'number' || Number.isNaN(endMs)) return '; give a valid Date, or epoch milliseconds';
-  const looksLikeSeconds = endMs > 0 && endMs < nowMs / 100;
-  if (looksLikeSeconds) return ', which looks like seconds; give epoch milliseconds, or a Date';
-  if (endMs <= nowMs) return ", which is in the past; give the end of the caller's current period";
+  // Rolled forward, a date in 1970 would quietly give the caller the wrong day.
+  const isIn1970 = endMs < nowMs / 100;
+  if (isIn1970) return ', which is in 1970 and looks like seconds; give epoch milliseconds, or a Date';
   if (endMs > nowMs + LONGEST_OWN_PERIOD_MS) return ', which is over 400 days away; give epoch milliseconds';
   return undefined;
 }
 
-export function underPlan(quota: RateLimits, limit: PlanOptions['limit'], endsAtMs: number | undefined): RateLimits {
+export function underPlan(
+  quota: RateLimits,
+  limit: PlanOptions['limit'],
+  resetsAtMs: number | undefined,
+  nowMs: number,
+): RateLimits {
   // The live policy may have made the window a sliding one.
-  return { ...quota, limit: limit ?? quota.limit, endsAtMs: quota.period && endsAtMs };
+  const endsAtMs = quota.period && resetsAtMs ? nextRenewal(resetsAtMs, quota.period, nowMs) : undefined;
+  return { ...quota, limit: limit ?? quota.limit, endsAtMs };
+}
+
+/** The first time after `nowMs` that is a whole number of periods after `anchorMs`, which may itself be that time. */
+function nextRenewal(anchorMs: number, period: Period, nowMs: number): number {
+  if (anchorMs > nowMs) return anchorMs;
+  if (period === 'calendar-day') return anchorMs + (Math.floor((nowMs - anchorMs) / DAY_MS) + 1) * DAY_MS;
+  const inThisMonth = renewalIn(anchorMs, new Date(nowMs), 0);
+  return inThisMonth > nowMs ? inThisMonth : renewalIn(anchorMs, new Date(nowMs), 1);
+}
+
+/** The anchor's day and time in a later month. In a month that is too short for that day, its last day. */
+function renewalIn(anchorMs: number, today: Date, monthsAhead: number): number {
+  const [year, month] = [today.getUTCFullYear(), today.getUTCMonth() + monthsAhead];
+  const lastDay = new Date(Date.UTC(year, month + 1, 0)).getUTCDate();
+  return Date.UTC(year, month, Math.min(new Date(anchorMs).getUTCDate(), lastDay)) + (anchorMs % DAY_MS);
 }

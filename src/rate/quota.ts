@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { DAY_MS, DURATION_REMEDY, type Duration, isDuration, toMs } from '../base/duration.js';
-import { check, fields, must, oneOf, type Schema, show, wholeNumber } from '../base/validate.js';
+import { DAY_MS, DURATION_REMEDY, type Duration, isDuration, mustBeDuration, toMs } from '../base/duration.js';
+import { check, fields, oneOf, type Schema, wholeNumber } from '../base/validate.js';
 import type { Quota } from '../counters/units/slices.js';
 import type { Overrides } from '../policy/document.js';
 
@@ -34,9 +34,10 @@ const units = wholeNumber(1, MAX_UNITS);
 
 export const quotaFields: { readonly [Name in keyof QuotaOptions]-?: Schema<QuotaOptions[Name]> } = {
   limit: units,
-  window: must(
+  window: mustBeDuration(
     (window) => isDuration(window) || isPeriod(window),
     `${DURATION_REMEDY}, or 'calendar-day' or 'calendar-month'`,
+    "'calendar-month'",
   ),
   lease: v.optional(units),
   mode: v.optional(oneOf(['enforce', 'shadow'])),
@@ -53,10 +54,4 @@ export function overrideQuota(limiter: string, coded: QuotaOptions, overrides: O
 export function toQuota({ limit, window, lease = 1, mode = 'enforce' }: QuotaOptions): RateLimits {
   const period = isPeriod(window) ? window : undefined;
   return { limit, lease, mode, period, windowMs: period ? LONGEST_PERIOD_MS[period] : toMs(window) };
-}
-
-/** A warning for a window such as `'1M'`, which was probably meant as a month. */
-export function monthWarning(window: unknown): string | undefined {
-  if (typeof window !== 'string' || !/\d\s*M\s*$/.test(window)) return undefined;
-  return `window is ${show(window)}, which means minutes; write 'm' for minutes, or 'calendar-month' for a month.`;
 }

@@ -1,6 +1,6 @@
 import { LruMap } from 'toad-cache';
 import { LimiterError } from '../base/errors.js';
-import { warn, warnOfUnknownOptions } from '../base/reporter.js';
+import { warnOfUnknownOptions } from '../base/reporter.js';
 import { check, fields, must, wholeNumber } from '../base/validate.js';
 import type { Quota } from '../counters/units/slices.js';
 import { createSharedWrites, UnitCounter } from '../counters/units/unit-counter.js';
@@ -15,7 +15,6 @@ import { checkLimit, checkResetsAt, underPlan } from './plan.js';
 import {
   isPeriod,
   MAX_UNITS,
-  monthWarning,
   overrideQuota,
   type QuotaOptions,
   quotaFields,
@@ -62,8 +61,6 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
   const isCalendar = isPeriod(checked.window);
   const sharedWrites = createSharedWrites();
   const leases = new LruMap<Lease>(MAX_LEASES);
-  const warning = monthWarning(checked.window);
-  if (warning) warn(report, 'MONTH_IS_MINUTES', warning);
 
   function nameOf(key: ParsedKey, { period, windowMs }: Quota): CounterName {
     // Each window has an item of its own, because slices that suit one would be dropped too early under another.
@@ -72,9 +69,10 @@ export function createRateLimiter(options: RateLimiterOptions): RateLimiter {
 
   async function open(key: ParsedKey, plan: PlanOptions): Promise<{ counter: UnitCounter; limits: RateLimits }> {
     checkLimit(plan.limit, MAX_UNITS);
-    const endsAtMs = checkResetsAt(plan.resetsAt, isCalendar, now());
+    const nowMs = now();
+    const resetsAtMs = checkResetsAt(plan.resetsAt, isCalendar, nowMs);
     const calls = await context.startCalls();
-    const limits = underPlan(inForce().limits, plan.limit, endsAtMs);
+    const limits = underPlan(inForce().limits, plan.limit, resetsAtMs, nowMs);
     return { counter: new UnitCounter(calls, nameOf(key, limits), limits, sharedWrites), limits };
   }
 

@@ -1,7 +1,7 @@
 import { type Reason, refusal } from '../base/refusal.js';
 import { warn } from '../base/reporter.js';
 import { check, wholeNumber } from '../base/validate.js';
-import { reasonFor } from '../counters/calls/store-calls.js';
+import { reasonFor, StoreCalls } from '../counters/calls/store-calls.js';
 import { currentSlice, inView, roomIn, SLICES_IN_WINDOW } from '../counters/units/slices.js';
 import type { Spent, UnitCounter } from '../counters/units/unit-counter.js';
 import { type Context, isEnforced, reportDecision } from '../limiter/context.js';
@@ -81,13 +81,19 @@ export class RateTake implements PendingTake<RateDecision> {
   /** Records whether the take fits. `spendOrLook` is run only where the counter has a say, and returns whether it fits. */
   async #ask(spendOrLook: () => Promise<boolean>): Promise<void> {
     const { counter, cost, isCounted } = this.request;
-    const isSuspended = counter.quota.limit === 0;
     if (!isCounted) {
       this.#item = counter.known();
       return;
     }
+    if (counter.quota.limit === 0) {
+      // A suspended caller is refused whatever the store says. So this read, for what they have used, has calls of its own.
+      this.#reason = 'rate';
+      const reader = counter.under(new StoreCalls(counter.calls.instance));
+      this.#item = await reader.lookOrRefuse().catch(() => counter.known());
+      return;
+    }
     try {
-      if (isSuspended || !(await spendOrLook())) this.#reason = 'rate';
+      if (!(await spendOrLook())) this.#reason = 'rate';
     } catch (error) {
       const reason = reasonFor(error);
       this.#item = counter.known();

@@ -122,10 +122,12 @@ function heldIn(item: Item, nowMs: number): string[] {
 }
 
 export function slotStatus(item: Item, { limit, maxHoldMs }: Cap, nowMs: number, enforced: boolean): QuotaStatus {
+  const used = heldIn(item, nowMs).length;
   return {
     limit,
     windowSeconds: toWaitSeconds(maxHoldMs),
-    remaining: Math.max(0, limit - heldIn(item, nowMs).length),
+    used,
+    remaining: Math.max(0, limit - used),
     resetSeconds: toWaitSeconds(RETRY_AFTER_MS),
     resetAtMs: nowMs + RETRY_AFTER_MS,
     enforced,

@@ -6,6 +6,8 @@ import type { Item } from '../store/contract.js';
 export interface QuotaStatus {
   readonly limit: number;
   readonly windowSeconds: number;
+  /** What counts against the limit now. It can exceed the limit, and is known on an unlimited plan too. */
+  readonly used: number;
   readonly remaining: number;
   /** Until more units are free. For a request that was over the limit, until it would pass. */
   readonly resetSeconds: number;
@@ -46,11 +48,13 @@ export function statusOf(item: Item, quota: Quota, nowMs: number, options: Statu
   const { enforced, notYetUsed = 0, refusedCost } = options;
   const slices = inView(item, quota, nowMs);
   const room = roomBeside(slices, quota);
+  const stored = slices.reduce((sum, { units }) => sum + units, 0);
   const missing = refusedCost === undefined ? Math.max(1, 1 - room) : refusedCost - room;
   const untilMs = waitMs(slices, quota, nowMs, missing);
   return {
     limit: quota.limit,
     windowSeconds: toWaitSeconds(windowLengthMs(quota, nowMs)),
+    used: Math.max(0, stored - notYetUsed),
     remaining: Math.max(0, Math.min(quota.limit, room + notYetUsed)),
     resetSeconds: toWaitSeconds(untilMs),
     resetAtMs: nowMs + untilMs,

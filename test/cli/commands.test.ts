@@ -260,16 +260,31 @@ describe('policy', () => {
     );
   });
 
-  test("takes calendar windows and a limit below the coded lease, and warns of '1M'", async () => {
+  test('takes calendar windows and a limit below the coded lease', async () => {
     expect((await json('policy set me.window calendar-month')).warnings).toEqual([]);
     expect((await local('policy set service-billing.limit 5')).code).toBe(0);
-    expect((await local('policy set me.window 1M')).stdout).toMatch(/Warning: me.window is '1M'.*calendar-month/);
   });
 
-  test("warns of '1M' in a lockout's rule", async () => {
-    expect((await json('policy set login.account.window 1M')).warnings).toEqual([
-      expect.stringMatching(/'30d' for a month/),
-    ]);
+  test.each(['policy set me.window 1M', 'policy set login.pair.lockFor 1h,3M', 'ban 192.0.2.1 --for 1M'])(
+    'refuses the capital M in %s',
+    async (line) =>
+      expect(await local(line)).toMatchObject({ code: 2, stderr: expect.stringMatching(/minutes or months/) }),
+  );
+
+  test('can still be edited if it was stored with a capital M', async () => {
+    await dynamo.store().write(POLICY_KEY, { kind: 'publish', policy: '{"me":{"window":"1M"}}', version: 1 });
+    await local('policy set me.limit 5');
+    expect(await storedPolicy()).toBe('{"me":{"limit":5,"window":"1m"}}');
+  });
+
+  test('reads a deny list from a text file, and names a bad line', async () => {
+    const set = (text, flags = '') =>
+      writeFileSync(join(folder, 'deny.txt'), text) ?? local(`policy set deny --file deny.txt${flags}`);
+    await set('\ufeff# a list\r\n192.0.2.0/24 # a scanner\r\n\r\n  2001:DB8::/32\r\n');
+    await set('198.51.100.7', ' --add');
+    expect((await set('192.0.2.1\nnonsense')).stderr).toMatch(/^deny.txt:2: 'nonsense' is not an address/);
+    expect((await set('# nothing')).stderr).toMatch(/has no range/);
+    expect(JSON.parse(await storedPolicy()).deny).toEqual(['192.0.2.0/24', '2001:db8::/32', '198.51.100.7']);
   });
 
   test('finds a range to unset however it is spelled, and names one that still covers it', async () => {
@@ -337,7 +352,7 @@ describe('policy', () => {
     ['UTF-16', Buffer.from(`\ufeff${CLEAN}`, 'utf16le')],
     ['tabs', CLEAN.replaceAll('  ', '\t')],
     ['5 min', CLEAN.replace('5m', '5 min')],
-    ['5M and a quoted number', CLEAN.replace('5m', '5M').replace('3', '"3"')],
+    ['5MIN and a quoted number', CLEAN.replace('5m', '5MIN').replace('3', '"3"')],
     ['a comment and a trailing comma', CLEAN.replace('" }', '", } // tighter')],
     ['YAML', 'login:\n  pair:\n    maxFailures: 3\n    lockFor: 300s\n'],
   ])('a file with %s reads as the clean one', async (_, content) => {
@@ -346,6 +361,7 @@ describe('policy', () => {
   });
 
   test.each([
+    [CLEAN.replace('5m', '5M'), /^policy.json:3: login.pair.lockFor is '5M'; a capital M/],
     [CLEAN.replace('5m', '5 months'), /^policy.json:3: login.pair.lockFor is '5 months'/],
     [CLEAN.replace('"pair"', '“pair”'), /^policy.json:3: this line has curly quotes/],
     [CLEAN.replace('lockFor', 'maxFailures'), /^policy.json:3: Map keys must be unique/],
@@ -538,4 +554,13 @@ test('secret rotate keeps a ban and a lock, prints no secret, and doctor says wh
   expect(JSON.stringify(outputs)).not.toMatch(new RegExp(`llkey|${SECRET}`));
   expect((await local('policy get')).stdout).toContain('192.0.2.0/24');
   expect((await local(`status ${ALICE.resource}`)).stdout).toMatch(/pair .* locked/);
+});
+
+test('quota show gives what is used, and claims nothing of a plan that it was not told', async () => {
+  await createWorld(dynamo.store).limiter({ name: 'me', now: Date.now }).take('ann', { cost: 500, limit: 1000 });
+  const show = async (flags = '') => (await local(`quota show ann --limiter me${flags}`)).stdout;
+  expect(await show()).toMatch(/Used +500\nLimit +120, unless your code gives this key its own limit/);
+  expect(await show(' --limit 1000')).toMatch(/Used +500\nRemaining +500 of 1000\n/);
+  expect(await show(' --limit Infinity')).toMatch(/Used +500\nLimit +none\n/);
+  expect(await json('quota show ann --limiter me')).toMatchObject({ used: 500, isOwnLimit: false });
 });

@@ -1,5 +1,6 @@
 import { readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { cli } from '../support/cli.js';
@@ -196,7 +197,7 @@ describe("a vendor's export", () => {
       (Records) => JSON.stringify({ Records }),
       (row) => ({
         eventTime: row.time,
-        userIdentity: { userName: row.username },
+        userIdentity: isRight(row) ? { arn: row.username } : { userName: row.username, arn: 'other' },
         sourceIPAddress: row.ip,
         responseElements: { ConsoleLogin: isRight(row) ? 'Success' : 'Failure' },
       }),
@@ -266,7 +267,7 @@ test('rows that cannot be used are counted, named by line, and in no other total
   const { skipped, firstSkipped, current } = await totalsOf([HEADER, '', ...bad, ...LINES].join('\n'));
   expect([skipped, current]).toEqual([4, (await totalsOf(CLEAN)).current]);
   expect(firstSkipped.map(({ line, reason }) => `${line} ${reason}`).join()).toMatch(
-    /^3 the time.*4 the name.*5 the ip.*6 the outcome/,
+    /^3 the time.*4 it has no username.*5 the ip.*6 the outcome/,
   );
 });
 
@@ -322,4 +323,43 @@ test('a log replays with its familiar addresses, its repeated guesses and its ra
     [2, 1],
     [0, 0],
   ]);
+});
+
+test.each([
+  ["jq '.[]'", ROWS.map((row) => JSON.stringify(row, null, 2)).join('\n')],
+  [
+    'jq on two pages',
+    [ROWS.slice(0, 9), ROWS.slice(9)].map((Records) => JSON.stringify({ Records }, null, 2)).join('\n'),
+  ],
+  ['jq -c on two lists', [ROWS.slice(0, 9), ROWS.slice(9)].map((list) => JSON.stringify(list)).join('\n')],
+])('reads what %s prints', async (_, content) => expect(await totalsOf(content)).toEqual(await totalsOf(CLEAN)));
+
+test('reads a .gz, and applies the size limit to what it unpacks to', async () => {
+  const run = (content, line) => writeFileSync(join(folder, 'a.json.gz'), content) ?? cli(line, { folder });
+  const { stdout } = await run(gzipSync(JSON.stringify(ROWS)), 'replay a.json.gz --json');
+  expect(JSON.parse(stdout)).toEqual(await totalsOf(CLEAN));
+  expect((await run(gzipSync(' '.repeat(3e6)), 'replay x --limiters a.json.gz')).stderr).toMatch(
+    /unpacks to over the limit of 2 MB/,
+  );
+  expect((await run(gzipSync(CLEAN).subarray(0, 99), 'replay a.json.gz')).stderr).toMatch(/cannot be read/);
+  expect((await replay(gzipSync(CLEAN))).stderr).toMatch(/^[ -~]+\n$/);
+});
+
+test('a row with no outcome is counted as skipped, and named by its place in a list', async () => {
+  const Records = [
+    ...ROWS.slice(0, 2),
+    { time: ROWS[0].time, type: 'other' },
+    { time: ROWS[0].time, message: 'hello' },
+  ];
+  const content = JSON.stringify({ Records });
+  expect((await totalsOf(content)).firstSkipped).toEqual(
+    [3, 4].map((entry) => ({ entry, reason: 'it has no outcome' })),
+  );
+  expect((await replay(content)).stdout).toContain('Rows skipped: 2\n  entry 3: it has no outcome');
+});
+
+test('says how often a site rule would have tripped', async () => {
+  writeFileSync(join(folder, 'site.yaml'), 'login: { site: { by: site, maxFailures: 10, lockFor: 1d } }');
+  const { current, candidate } = await totalsOf(CLEAN, '--policy site.yaml');
+  expect([current.siteTrips, candidate.siteTrips, candidate.failuresRefused]).toEqual([0, 1, current.failuresRefused]);
 });

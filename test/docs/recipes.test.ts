@@ -3,7 +3,7 @@ import { Auth, skipCSRFCheck } from '@auth/core';
 import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { memoryStore } from '../../src/index.js';
 import { importSamples } from '../support/docs.js';
-import { ALICE, inParallel, inTurn } from '../support/world.js';
+import { ALICE, attempt, inParallel, inTurn } from '../support/world.js';
 
 const shared = () => ({ store: memoryStore(), secret: 'x'.repeat(32) });
 const statusesOf = (replies) => replies.map(({ status }) => status);
@@ -64,11 +64,13 @@ describe('the paid API', () => {
   }
 
   async function start(plan, names = []) {
-    const customer = { id: 'acme', tokens: plan, subscribedAt: new Date('2027-02-28T00:00:00Z') };
+    const customer = { id: 'acme', tokens: plan, subscribedAt: new Date('2026-10-31T00:00:00Z') };
     const authenticate = (c, next) => c.set('customer', customer) ?? next();
+    const saveCustomer = async (saved) => Object.assign(customer, saved);
+    const { store, secret } = shared();
     const samples = await importSamples(['paid-api', ...names], {
-      shared: shared(),
-      yours: { authenticate, complete },
+      shared: { store, secret },
+      yours: { authenticate, complete, saveCustomer },
     });
     const open = () => samples.app.request('/complete', { method: 'POST' });
     async function call() {
@@ -77,13 +79,45 @@ describe('the paid API', () => {
     }
     const left = async () =>
       (await samples.tokens.peek('acme', { limit: plan, resetsAt: customer.subscribedAt })).remaining;
-    return { ...samples, customer, open, call, left };
+    return { ...samples, store, customer, open, call, left };
   }
 
   test("streams, charges the true cost, and starts afresh on the customer's billing date", async () => {
     const { call, left } = await start(2500);
     const replies = await inTurn(4, call);
     expect([statusesOf(replies), replies[0].text, await left()]).toEqual([[200, 200, 200, 429], 'abc', 700]);
+    vi.setSystemTime(Date.UTC(2027, 1, 28));
+    expect(await left()).toBe(2500);
+  });
+
+  test('has a usage page', async () => {
+    const { app, call } = await start(Infinity, ['usage']);
+    await inTurn(2, call);
+    expect(await (await app.request('/usage')).json()).toEqual({
+      used: 1200,
+      limit: null,
+      renewsAt: '2027-02-28T00:00:00.000Z',
+    });
+  });
+
+  test('takes top-ups, which add up, leave the use as it is, and end with the period', async () => {
+    const { call, customer, tokens, topUp, limitOf } = await start(2500, ['top-up']);
+    await call();
+    await inTurn(2, () => topUp(customer, 5000));
+    const plan = () => ({ limit: limitOf(customer), resetsAt: customer.subscribedAt });
+    expect(await tokens.peek('acme', plan())).toMatchObject({ used: 600, remaining: 11_900 });
+    vi.setSystemTime(Date.UTC(2027, 1, 28));
+    expect(await tokens.peek('acme', plan())).toMatchObject({ used: 0, remaining: 2500 });
+  });
+
+  test("erases a person's items, apart from the revocation", async () => {
+    const { call, lockout, erase, store } = await start(2500, ['lockout', 'erase']);
+    await call();
+    await attempt(lockout, 'success', { ...ALICE, guess: 'right' });
+    await attempt(lockout, 'failure', { ...ALICE, ip: '192.0.2.1', guess: 'wrong' });
+    await erase(ALICE.resource, 'acme');
+    const { items } = await store.scan();
+    expect([...new Set(items.map(({ key }) => key.sort.split('#')[0]))].sort()).toEqual(['address', 'revoked', 'site']);
   });
 
   test('runs three calls of a customer at once', async () => {

@@ -85,10 +85,8 @@ describe('in a simulated month, the recommended rules', () => {
   );
 });
 
-test("a rule's '1M' is warned of, as it means a minute", () => {
-  const world = createWorld();
-  world.lockout({ rules: { pair: { by: 'resource+ip', window: '5M', lockFor: '1M' } } });
-  expect(world.eventsOf('misconfigured')).toMatchObject([{ code: 'MONTH_IS_MINUTES' }]);
+test.each([{ window: '5M' }, { lockFor: ['1h', '1M'] }])('a capital M in a rule is refused (%j)', (own) => {
+  expect(() => createWorld().lockout({ rules: { pair: { by: 'resource+ip', ...own } } })).toThrow(/minutes or months/);
 });
 
 describe('a familiar address', () => {

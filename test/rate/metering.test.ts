@@ -187,7 +187,8 @@ describe.each([
 });
 
 test.each([
-  [(nowMs) => nowMs - 1, MONTHLY, /in the past/],
+  [() => 0, MONTHLY, /in 1970/],
+  [(nowMs) => new Date(nowMs / 1000), MONTHLY, /looks like seconds/],
   [(nowMs) => nowMs / 1000 + 60, MONTHLY, /looks like seconds/],
   [(nowMs) => nowMs * 1000, MONTHLY, /over 400 days/],
   [() => '2030-01-01', MONTHLY, /'2030-01-01'; give a valid Date/],

@@ -1,5 +1,6 @@
 import { describe, expect, test, vi } from 'vitest';
-import { LimiterError, memoryStore, takeAll } from '../../src/index.js';
+import { LimiterError, livePolicy, memoryStore, takeAll } from '../../src/index.js';
+import { POLICY_KEY } from '../../src/policy/document.js';
 import { useDynamo } from '../support/dynamo.js';
 import { jsonStore } from '../support/json-store.js';
 import { countAllowed, createWorld, inTurn, times } from '../support/world.js';
@@ -224,12 +225,19 @@ test('a shadow limiter passes a cost above its limit, and reports it', async () 
   expect(world.eventsOf('would-refuse')).toHaveLength(1);
 });
 
-test("'1M' is still a minute, and it and an unknown option are each warned of once", async () => {
+test('a capital M is refused with both meanings, and a stored policy that has one still opens', async () => {
   const world = createWorld();
-  const limiter = world.limiter({ window: '1M' });
-  await inTurn(2, async () => expect((await limiter.take('k', { costs: 5 })).windowSeconds).toBe(60));
+  expect(() => world.limiter({ window: '1M' })).toThrow(/'1M'; .*'1m' for a minute, or 'calendar-month' for a month/);
+  expect(() => world.inFlight({ maxHold: '3 M' })).toThrow(/minutes or months/);
+  await world.store().write(POLICY_KEY, { kind: 'publish', policy: '{"api":{"window":"3M"}}', version: 1 });
+  expect((await world.limiter({ policy: livePolicy() }).take('k')).windowSeconds).toBe(180);
+});
+
+test('an unknown option is warned of once', async () => {
+  const world = createWorld();
+  const limiter = world.limiter();
+  await inTurn(2, () => limiter.take('k', { costs: 5 }));
   expect(world.eventsOf('misconfigured')).toMatchObject([
-    { level: 'warn', code: 'MONTH_IS_MINUTES', message: expect.stringMatching(/'1M'.*'calendar-month'/) },
     { code: 'UNKNOWN_OPTION', message: expect.stringContaining("'costs'") },
   ]);
 });

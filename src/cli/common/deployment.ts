@@ -5,6 +5,7 @@ import { type StoredSecretOptions, storedSecret } from '../../adapters/secrets-m
 import { type Accounts, accountsTable } from '../../app/api/accounts.js';
 import { findLocalRun, LOCAL_ACCOUNT } from '../../app/local/local-run.js';
 import { DEFAULT_STACK_NAME, type StackOutputs } from '../../app/outputs.js';
+import { reviveMinutes } from '../../base/duration.js';
 import type { Keyring } from '../../identity/keyring.js';
 import { parseSecret } from '../../identity/secret-text.js';
 import type { Store } from '../../store/contract.js';
@@ -116,7 +117,7 @@ export function catalogOf(
   deployed?: string,
 ): Catalog {
   if (limiters) return readDataFile(limiters, typedIn, toCatalog);
-  return toCatalog(deployed ? JSON.parse(deployed) : { [limiter]: {} });
+  return toCatalog(deployed ? JSON.parse(deployed, reviveMinutes) : { [limiter]: {} });
 }
 
 /** Asks the table for its names. An operator who may not describe it gets the defaults, or gives `--attributes`. */

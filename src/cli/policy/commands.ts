@@ -30,10 +30,10 @@ import {
   unknownName,
   valuesInForce,
   warningsAbout,
-  warningsOnSpelling,
   withoutPath,
   withValue,
 } from './document.js';
+import { rangesIn, readListFile } from './list-file.js';
 import { readCurrent, readHistory } from './store.js';
 
 /** Throws if the stored policy is one that the functions would refuse, ignore or misapply. Returns its version. */
@@ -68,22 +68,37 @@ export async function getPolicy(deployment: Deployment): Promise<Answer> {
   return { json, lines: [stringify(policy), ...comments.map((line) => `# ${line}`.trimEnd())] };
 }
 
-export function setPolicy(deployment: Deployment, path: string, words: string[], add: boolean): Promise<Answer> {
+export interface SetFlags {
+  readonly add?: boolean;
+  readonly file?: string;
+}
+
+/** `folder` is where the command was typed. */
+export function setPolicy(
+  deployment: Deployment,
+  path: string,
+  typed: string[],
+  { add = false, file }: SetFlags,
+  folder: string,
+): Promise<Answer> {
   const parts = parsePath(path, deployment.catalog);
   const isList = ADDRESS_LISTS.includes(path);
-  if (add && !isList) throw badInput(`--add is for ${ADDRESS_LISTS.join(' and ')}; leave it out to set ${path}.`);
+  if ((add || file) && !isList) {
+    throw badInput(`${add ? '--add' : '--file'} is for ${ADDRESS_LISTS.join(' and ')}; leave it out to set ${path}.`);
+  }
+  const words = file ? [...typed, ...readListFile(file, folder)] : typed;
+  if (words.length === 0) throw badInput(`Give a value for ${path}${isList ? ', or --file <file>' : ''}.`);
   return changePolicy(deployment, (current) => {
     const { document } = contentsOf(current);
     const value = isList
       ? [...new Set([add ? listAt(document, path) : [], rangesIn(words)].flat())]
       : parseValue(words.join(' '));
     const basedOn = isList && !add ? current.version : undefined;
-    const typed = withValue(document, parts, value);
-    const edited = toDocument(typed);
+    const edited = toDocument(withValue(document, parts, value));
     // Only the limiter that is edited, since another may have been stored with more rules.
     const [name = ''] = parts;
     checkRuleCount({ [name]: edited[name] });
-    return { document: edited, basedOn, warnings: warningsOnSpelling(typed) };
+    return { document: edited, basedOn };
   });
 }
 
@@ -123,7 +138,7 @@ export function readPolicyFile(
   file: string,
   folder: string,
   catalog: Catalog,
-): { document: PolicyDocument; version?: number; warnings: string[] } {
+): { document: PolicyDocument; version?: number } {
   return readDataFile(file, folder, (data) => {
     const { version, ...rest } = toDocument(data);
     // `policy get --json` lists the bans, but only `ban` and `unban` change them.
@@ -134,15 +149,14 @@ export function readPolicyFile(
     valuesInForce(document, catalog);
     return {
       document,
-      warnings: warningsOnSpelling(data),
       version: version === undefined ? undefined : check(wholeNumber(0, 1e9), version, 'INVALID_POLICY', ['version']),
     };
   });
 }
 
 export function applyPolicy(deployment: Deployment, file: string, folder: string): Promise<Answer> {
-  const { document, version, warnings } = readPolicyFile(file, folder, deployment.catalog);
-  return changePolicy(deployment, (current) => ({ document, warnings, basedOn: version ?? current.version }));
+  const { document, version } = readPolicyFile(file, folder, deployment.catalog);
+  return changePolicy(deployment, (current) => ({ document, basedOn: version ?? current.version }));
 }
 
 export async function policyHistory(deployment: Deployment): Promise<Answer> {
@@ -196,10 +210,6 @@ function parseValue(text: string): unknown {
   } catch {
     throw badInput(`${text} cannot be read; give a number, a duration, a list such as 5m,15m,1h, or JSON.`);
   }
-}
-
-function rangesIn(words: readonly string[]): string[] {
-  return words.flatMap((word) => word.toLowerCase().split(/[\s,"'[\]]+/)).filter((range) => range !== '');
 }
 
 function listAt(document: PolicyDocument, path: string): string[] {

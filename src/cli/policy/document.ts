@@ -1,13 +1,13 @@
 // Editing and checking a policy, as pure functions.
 
-import { isDuration, toMs } from '../../base/duration.js';
+import { isAmbiguous, isDuration, toMs } from '../../base/duration.js';
 import { LimiterError } from '../../base/errors.js';
 import { without } from '../../base/lists.js';
 import { isRecord } from '../../base/validate.js';
-import { checkSiteRules, monthWarnings, overrideRules, ruleFields, withDefaults } from '../../lockout/rules.js';
+import { checkSiteRules, overrideRules, ruleFields, withDefaults } from '../../lockout/rules.js';
 import { toPolicy } from '../../policy/document.js';
 import { capFields, overrideCap } from '../../rate/concurrency-limiter.js';
-import { monthWarning, overrideQuota, quotaFields } from '../../rate/quota.js';
+import { overrideQuota, quotaFields } from '../../rate/quota.js';
 import { type Catalog, isCap, isLockout } from '../common/catalog.js';
 
 export type PolicyDocument = Readonly<Record<string, unknown>>;
@@ -60,15 +60,7 @@ export function warningsAbout(values: ReadonlyMap<string, unknown>, catalog: Cat
     .filter(([path, value]) => value === 'challenge' && lacksCaptcha(path))
     .map(
       ([path]) => `${path} is 'challenge' with no CAPTCHA to solve, so it locks; deploy with captcha, or use 'ration'.`,
-    )
-    .concat(
-      [...catalog.keys()].flatMap((name) => monthWarning(values.get(`${name}.window`))?.replace(/^/, `${name}.`) ?? []),
     );
-}
-
-/** For a policy as it was typed, since storing it loses the letter case. */
-export function warningsOnSpelling(typed: unknown): string[] {
-  return Object.entries(isRecord(typed) ? typed : {}).flatMap(([limiter, rules]) => monthWarnings(rules, limiter));
 }
 
 /** The CLI cannot see whether the code gives its callers plans. */
@@ -122,7 +114,7 @@ export function display(value: unknown): string {
   return Array.isArray(value) ? `[${value.join(', ')}]` : String(value);
 }
 
-/** One spelling for each value, so that `5 min`, `5M` and `"300s"` are stored and compared as the same. */
+/** One spelling for each value, so that `5 min`, `5m` and `"300s"` are stored and compared as the same. */
 export function canonical(value: unknown, name: string = '', depth: number = 0): unknown {
   // `deny:` with nothing under it, or with one range in place of a list.
   if (depth === 1 && ADDRESS_LISTS.includes(name) && !Array.isArray(value)) {
@@ -134,9 +126,9 @@ export function canonical(value: unknown, name: string = '', depth: number = 0):
     return Object.fromEntries(entries.map(([key, inner]) => [key.trim(), canonical(inner, key.trim(), depth + 1)]));
   }
   if (typeof value !== 'string') return value;
+  // Kept as typed, so that it is refused.
+  if (isAmbiguous(value)) return value;
   const text = value.trim().toLowerCase();
-  // Kept as typed, so that it can be warned of.
-  if (name === 'window' && depth === 2 && monthWarning(value)) return value.trim();
   if (isDuration(text)) return shortestDuration(toMs(text));
   if (/^(0|[1-9]\d*|true|false)$/.test(text)) return JSON.parse(text);
   return text;

@@ -3,10 +3,9 @@ import { show } from '../../base/validate.js';
 import { parseAddress } from '../../identity/address.js';
 import type { QuotaReport, RateKey } from '../../index.js';
 import { internalsOf } from '../../limiter/internals.js';
-import { MAX_SLOTS } from '../../rate/concurrency-limiter.js';
 import type { RateInternals } from '../../rate/pending-take.js';
 import { LONGEST_OWN_PERIOD_MS } from '../../rate/plan.js';
-import { MAX_UNITS } from '../../rate/quota.js';
+import type { QuotaStatus } from '../../rate/status.js';
 import type { Deployment } from '../common/deployment.js';
 import { badInput, CliError, refuseHash } from '../common/failures.js';
 import { limiterOf, lockoutOf, mailKeyOf, type QuotaLimiter } from '../common/limiters.js';
@@ -27,26 +26,35 @@ export async function showQuota(deployment: Deployment, target: QuotaTarget, lim
   });
   const { degraded, ...status } = await peek(limiter, await keyOf(deployment, limiter, target), limit);
   if (degraded) throw new CliError(`The quota cannot be read: ${outage}`);
+  const isOwnLimit = limit !== undefined;
   const lines = table([
     ['Limiter', limiter.name],
-    [
-      hasSlots(limiter) ? 'Free slots' : 'Remaining',
-      `${status.remaining} of ${status.limit}${status.enforced ? '' : ' (not enforced)'}`,
-    ],
+    [hasSlots(limiter) ? 'Slots in use' : 'Used', String(status.used)],
+    ...limitRows(status, isOwnLimit, hasSlots(limiter) ? 'Free slots' : 'Remaining'),
     hasSlots(limiter)
       ? ['Held at most', timeLeft(status.windowSeconds)]
-      : ['More in', status.remaining < status.limit ? timeLeft(status.resetSeconds) : '-'],
+      : ['More in', status.used > 0 ? timeLeft(status.resetSeconds) : '-'],
   ]);
-  if (status.remaining === status.limit) lines.push(NOTHING_COUNTED);
-  return { json: { limiter: limiter.name, ...status }, lines };
+  if (status.used === 0) lines.push(NOTHING_COUNTED);
+  return { json: { limiter: limiter.name, ...status, isOwnLimit }, lines };
+}
+
+/** The CLI cannot see the plans in the user's code, so it says what is left of one only if it was told the plan. */
+function limitRows({ limit, remaining, used, enforced }: QuotaStatus, isOwnLimit: boolean, label: string): string[][] {
+  if (limit === Number.POSITIVE_INFINITY) return [['Limit', 'none']];
+  const mode = enforced ? '' : ' (not enforced)';
+  if (isOwnLimit) return [[label, `${remaining} of ${limit}${mode}`]];
+  const unless = 'unless your code gives this key its own limit; pass that as --limit';
+  return [
+    used > limit ? ['Limit', `${limit}${mode}, ${unless}`] : [label, `${remaining} of ${limit}${mode}, ${unless}`],
+  ];
 }
 
 export async function resetQuota(deployment: Deployment, target: QuotaTarget): Promise<Answer> {
   const limiter = await limiterOf(deployment, target.limiter);
   const key = await keyOf(deployment, limiter, target);
-  const { remaining, limit } = await peek(limiter, key, hasSlots(limiter) ? MAX_SLOTS : MAX_UNITS);
+  const { used: cleared } = await peek(limiter, key, undefined);
   await limiter.reset(key);
-  const cleared = limit - remaining;
   return {
     json: { limiter: limiter.name, cleared },
     lines: [
@@ -64,7 +72,7 @@ async function peek(limiter: QuotaLimiter, key: RateKey, limit: number | undefin
   const byCalendar = await limiter.peek(key, { limit });
   if (!internalsOf<RateInternals>(limiter).understands.includes('resetsAt')) return byCalendar;
   const byOwnPeriod = await limiter.peek(key, { limit, resetsAt: Date.now() + LONGEST_OWN_PERIOD_MS });
-  return byOwnPeriod.remaining < byCalendar.remaining ? byOwnPeriod : byCalendar;
+  return byOwnPeriod.used > byCalendar.used ? byOwnPeriod : byCalendar;
 }
 
 async function keyOf(deployment: Deployment, { name }: QuotaLimiter, { key, ip }: QuotaTarget): Promise<RateKey> {

@@ -6,6 +6,7 @@ import { readPolicyFile } from '../policy/commands.js';
 import type { PolicyDocument } from '../policy/document.js';
 import { whereAreTheFields } from './fields.js';
 import { type Layout, readHistory } from './history.js';
+import { nameOf } from './records.js';
 import { rehearse } from './rehearsal.js';
 import { CAVEAT, describe, type Totals, tally } from './report.js';
 
@@ -45,7 +46,7 @@ export async function replay(
     );
     const { order, skipped, firstSkipped } = history;
     if (order.length === 0) {
-      const why = firstSkipped.map(({ line, reason }) => `; on line ${line}, ${reason}`)[0] ?? '';
+      const why = firstSkipped.map((skip) => `; on ${nameOf(skip)}, ${skip.reason}`)[0] ?? '';
       throw badInput(`${file} has no sign-in that can be used${why}. ${whereAreTheFields(history.fieldNames)}`);
     }
     const runs: [string, Totals][] = [];

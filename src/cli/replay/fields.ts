@@ -26,8 +26,8 @@ export const NEEDED: readonly Field[] = ['time', 'username', 'ip', 'outcome'];
 
 export type Fields = Partial<Record<Field, unknown>>;
 
-/** For each field that the user has placed: a column's name, or a dotted path. */
-export type Columns = Partial<Record<Field, string>>;
+/** For each field that the user has placed: columns' names or dotted paths. The first that has a value counts. */
+export type Columns = Partial<Record<Field, readonly string[]>>;
 
 /** The index of a field's value among a record's, and the path from there on. */
 type Place = readonly [field: Field, index: number, path: readonly string[]];
@@ -35,12 +35,16 @@ type Place = readonly [field: Field, index: number, path: readonly string[]];
 const MAX_NAMES_LISTED = 60;
 
 export function parseColumns(text: string | undefined): Columns {
-  const pairs = (text?.split(',') ?? []).map((pair) => {
-    const [, field, place] = /^\s*(\w+)\s*=\s*(.*\S)\s*$/.exec(pair) ?? [];
-    if (place && NEEDED.some((needed) => needed === field?.toLowerCase())) return [field?.toLowerCase(), place];
-    throw badInput(`--columns has ${show(pair)}; give pairs such as time=published, for ${NEEDED.join(', ')}.`);
-  });
-  return Object.fromEntries(pairs);
+  const columns: Columns = {};
+  for (const pair of text?.split(',') ?? []) {
+    const [, name, place] = /^\s*(\w+)\s*=\s*(.*\S)\s*$/.exec(pair) ?? [];
+    const field = NEEDED.find((needed) => needed === name?.toLowerCase());
+    if (!field || !place) {
+      throw badInput(`--columns has ${show(pair)}; give pairs such as time=published, for ${NEEDED.join(', ')}.`);
+    }
+    columns[field] = [...(columns[field] ?? []), place];
+  }
+  return columns;
 }
 
 export class FieldFinder {
@@ -67,7 +71,9 @@ export class FieldFinder {
     }
     if (this.firstNames.length === 0) this.firstNames.push(...pathsIn(names, values).slice(0, MAX_NAMES_LISTED));
     const fields: Fields = {};
-    for (const [field, index, path] of this.#places) fields[field] = valueAt(values[index], path);
+    for (const [field, index, path] of this.#places) {
+      if ((fields[field] ?? '') === '') fields[field] = valueAt(values[index], path);
+    }
     return fields;
   }
 
@@ -81,8 +87,9 @@ export class FieldFinder {
       const given = this.columns[field];
       if (given) {
         // A name that is spelled as given wins over one that is only like it.
-        const place = placeOf(field, given, names, (name) => name) ?? placeOf(field, given, plainNames, plain);
-        return place ? [place] : [];
+        return given
+          .map((one) => placeOf(field, one, names, (name) => name) ?? placeOf(field, one, plainNames, plain))
+          .filter((place) => place !== undefined);
       }
       const index = USUAL_NAMES[field].map((name) => plainNames.indexOf(name)).find((at) => at >= 0);
       return index === undefined ? [] : [[field, index, []]];
@@ -136,7 +143,9 @@ function pathsIn(names: readonly string[], values: readonly unknown[]): string[]
 }
 
 export function whereAreTheFields(found: readonly string[]): string {
-  const list = found.length > 0 ? `Its fields are ${found.map((name) => name.trim().slice(0, 40)).join(', ')}. ` : '';
+  // The bytes of a file that is not text would only be noise.
+  const isText = found.length > 0 && !/\ufffd|\0/.test(found.join());
+  const list = isText ? `Its fields are ${found.map((name) => name.trim().slice(0, 40)).join(', ')}. ` : '';
   const example = '--columns time=date,username=user.name,ip=address,outcome=type';
   return `${list}Say where ${NEEDED.join(', ')} are, as in ${example}, and what the outcomes mean with --failure and --success.`;
 }

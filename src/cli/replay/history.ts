@@ -6,11 +6,12 @@ import { isHash } from '../../identity/keys.js';
 import { normalizeResource, unusualSpelling } from '../../identity/resource.js';
 import { badInput } from '../common/failures.js';
 import { FieldFinder, type Fields, parseColumns, parseJson } from './fields.js';
-import { readRecords } from './records.js';
+import { nameOf, type Position, readRecords } from './records.js';
 import { looksLikeDayNumber, parseTime } from './times.js';
 
 const MAX_ROWS = 5_000_000;
 const SKIPS_NAMED = 5;
+const NO_OUTCOME = 'it has no outcome';
 
 /** A column of text, in which each distinct value is kept once. */
 export class Column {
@@ -44,7 +45,7 @@ export class Column {
 
 interface Skips {
   skipped: number;
-  readonly firstSkipped: { readonly line: number; readonly reason: string }[];
+  readonly firstSkipped: (Position & { readonly reason: string })[];
 }
 
 export interface History extends Skips {
@@ -97,17 +98,18 @@ export function readHistory(
   let isLog = false;
 
   /** Adds the row, or says why it cannot be used. */
-  function add(fields: Fields, line: number): string | undefined {
+  function add(fields: Fields, position: Position): string | undefined {
     // Other exports have a `type` too.
     const fromLog = fields.outcome === undefined && fields.type !== undefined && fields.username === undefined;
     if (
       fromLog &&
       (!['failed', 'succeeded'].includes(`${fields.type}`) || (limiter && (fields.limiter ?? limiter) !== limiter))
     ) {
-      return undefined;
+      return NO_OUTCOME;
     }
     const outcome = fromLog ? textOf(fields.type) : textOf(fields.outcome);
     const isRight = fromLog ? outcome === 'succeeded' : outcomes.get(plainOutcome(outcome));
+    if (outcome === '' && isRight === undefined) return NO_OUTCOME;
     if (isRight === undefined) return `the outcome is ${show(outcome)}, not failure or success`;
     const [name, ip] = fromLog
       ? [textOf(fields.key), textOf(fields.client)]
@@ -115,6 +117,7 @@ export function readHistory(
     if (fromLog && !(isHash(name) && isHash(ip))) return 'it has no key and client';
     const address = fromLog || addresses.has(ip) ? ip : parseAddress(ip)?.text;
     if (!address) return `the ip is ${show(ip)}, not an address`;
+    if (name === '') return 'it has no username';
     let resource = name;
     try {
       if (!fromLog) resource = normalizeResource(name, { caseSensitive });
@@ -126,9 +129,11 @@ export function readHistory(
       : textOf(fields.time);
     if (looksLikeDayNumber(time)) {
       const problem = `the time ${show(time)} is a spreadsheet's day number or a bare date, and too small for an epoch`;
-      throw badInput(`${file}:${line}: ${problem}; format the column as a date and a time, and export it again.`);
+      throw badInput(
+        `${'line' in position ? `${file}:${position.line}` : `${file}, ${nameOf(position)}`}: ${problem}; format the column as a date and a time, and export it again.`,
+      );
     }
-    if (!dates.add(parseTime(time), time, line)) return `the time is ${show(time)}, not a date with a time of day`;
+    if (!dates.add(parseTime(time), time, position)) return `the time is ${show(time)}, not a date with a time of day`;
 
     if (timesMs.length > MAX_ROWS)
       throw badInput(`${file} has over ${MAX_ROWS} rows, which is the limit; split it by time.`);
@@ -143,13 +148,13 @@ export function readHistory(
     return undefined;
   }
 
-  readRecords(file, text, finder, (fields, line, share) => {
-    if (line % 20_000 === 0) onProgress(share);
-    const reason = fields ? add(unwrap(fields), line) : 'it is not a JSON object';
+  let records = 0;
+  readRecords(file, text, finder, (fields, position, share) => {
+    if (++records % 20_000 === 0) onProgress(share);
+    const reason = fields ? add(unwrap(fields), position) : 'it is not a JSON object';
     if (!reason) return;
-    const isOtherLine = fields && [fields.outcome, fields.type, fields.message].every((value) => value === undefined);
-    for (const skips of isOtherLine ? [skipsInTable] : [skipsInTable, skipsInLog]) {
-      if (++skips.skipped <= SKIPS_NAMED) skips.firstSkipped.push({ line, reason });
+    for (const skips of reason === NO_OUTCOME ? [skipsInTable] : [skipsInTable, skipsInLog]) {
+      if (++skips.skipped <= SKIPS_NAMED) skips.firstSkipped.push({ ...position, reason });
     }
   });
   dates.settle();
@@ -207,17 +212,17 @@ function logLineReader(): (fields: Fields) => Fields {
 function dateOrder(
   file: string,
   timesMs: number[],
-): { add(time: ReturnType<typeof parseTime>, text: string, line: number): boolean; settle(): void } {
+): { add(time: ReturnType<typeof parseTime>, text: string, position: Position): boolean; settle(): void } {
   const dayFirstMs = new Map<number, number>();
   const first: { dayFirst?: string; monthFirst?: string; either?: string } = {};
   return {
-    add(time, text, line) {
+    add(time, text, position) {
       const { dayFirst, monthFirst } = typeof time === 'number' ? { dayFirst: time, monthFirst: time } : time;
       const [isDayFirst, isMonthFirst] = [!Number.isNaN(dayFirst), !Number.isNaN(monthFirst)];
       if (!isDayFirst && !isMonthFirst) return false;
       if (dayFirst !== monthFirst) {
         first[isDayFirst && isMonthFirst ? 'either' : isDayFirst ? 'dayFirst' : 'monthFirst'] ??=
-          `${show(text)} on line ${line}`;
+          `${show(text)} on ${nameOf(position)}`;
         if (isDayFirst && isMonthFirst) dayFirstMs.set(timesMs.length, dayFirst);
       }
       return timesMs.push(isMonthFirst ? monthFirst : dayFirst) > 0;

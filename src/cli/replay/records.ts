@@ -4,8 +4,15 @@ import { isRecord } from '../../base/validate.js';
 import { badInput } from '../common/failures.js';
 import { type FieldFinder, type Fields, parseJson, whereAreTheFields } from './fields.js';
 
-/** `fields` is absent for a row that cannot be parsed. In a JSON list, `line` is the entry's number. */
-export type OnRecord = (fields: Fields | undefined, line: number, progress: number) => void;
+/** Where a record is. The entries of JSON lists are numbered through the whole file, since they may share a line. */
+export type Position = { readonly line: number } | { readonly entry: number };
+
+export function nameOf(position: Position): string {
+  return 'line' in position ? `line ${position.line}` : `entry ${position.entry}`;
+}
+
+/** `fields` is absent for a row that cannot be parsed. */
+export type OnRecord = (fields: Fields | undefined, position: Position, progress: number) => void;
 
 const MAX_TITLE_LINES = 50;
 const MAX_JSON_LENGTH = 50e6;
@@ -14,6 +21,9 @@ const JSON_START = /^\s*(\[\s*(\{|\]|$)|\{)/;
 
 /** Begins a list, or an object that goes on in the next line. */
 const JSON_DOCUMENT = /^\s*\[|[[{,][ \t]*[\r\n]+$/;
+
+/** `jq` prints one value after another. Inside a value this cannot occur, for lack of a comma. */
+const BETWEEN_VALUES = /(?<=[}\]])[ \t]*[\r\n]\s*(?=[{[])/;
 
 export function readRecords(file: string, text: string, finder: FieldFinder, onRecord: OnRecord): void {
   const lines = text.slice(0, 1e6).split(/(?<=\n|\r(?!\n))/, MAX_TITLE_LINES);
@@ -66,30 +76,41 @@ function readTable(
       if (values.every((value) => value.trim() === '')) return;
       // The header may come again where files were joined, and in another order.
       if (!header || values.every((value) => header?.includes(value))) header = values;
-      else onRecord(finder.inRow(header, values), first, start / text.length);
+      else onRecord(finder.inRow(header, values), { line: first }, start / text.length);
     },
   });
 }
 
 function readJsonLines(text: string, linesBefore: number, finder: FieldFinder, onRecord: OnRecord): void {
   const nextLine = /([^\r\n]*)(?:\r\n?|\n|$)/y;
+  let entry = 0;
   for (let line = linesBefore + 1; nextLine.lastIndex < text.length; line++) {
     const json = nextLine.exec(text)?.[1]?.trim();
     if (!json) continue;
     // A line of plain text has no fields, and is told apart from JSON that is broken.
     const value = json.startsWith('{') ? parseJson(json) : {};
-    for (const entry of listIn(value, finder) ?? [value])
-      onRecord(finder.inObject(entry), line, nextLine.lastIndex / text.length);
+    const list = listIn(value, finder);
+    for (const record of list ?? [value]) {
+      onRecord(finder.inObject(record), list ? { entry: ++entry } : { line }, nextLine.lastIndex / text.length);
+    }
   }
 }
 
 function readJson(file: string, text: string, finder: FieldFinder, onRecord: OnRecord): void {
-  // It is parsed whole, which takes many times its size in memory.
-  const value = text.length <= MAX_JSON_LENGTH ? parseJson(text) : undefined;
-  if (value === undefined)
-    throw badInput(`${file} is not a JSON list of at most 50 MB; export it again, or use JSON lines.`);
-  const list = listIn(value, finder) ?? [value];
-  for (const [index, entry] of list.entries()) onRecord(finder.inObject(entry), index + 1, index / list.length);
+  const documents = text.split(BETWEEN_VALUES);
+  let entry = 0;
+  for (const [done, document] of documents.entries()) {
+    // It is parsed whole, which takes many times its size in memory.
+    const value = document.length <= MAX_JSON_LENGTH ? parseJson(document) : undefined;
+    if (value === undefined) {
+      const what = entry === 0 ? file : `What follows entry ${entry} of ${file}`;
+      throw badInput(`${what} is not a JSON list of at most 50 MB; export it again, or use JSON lines.`);
+    }
+    const list = listIn(value, finder) ?? [value];
+    for (const [index, record] of list.entries()) {
+      onRecord(finder.inObject(record), { entry: ++entry }, (done + index / list.length) / documents.length);
+    }
+  }
 }
 
 /** An export often wraps its list in an object, beside a few facts for paging. A record may hold a list too. */
@@ -98,6 +119,7 @@ function listIn(value: unknown, finder: FieldFinder): unknown[] | undefined {
   const values = isRecord(value) ? Object.values(value) : [];
   const list = values.find(Array.isArray);
   if (!list || finder.isHeader(Object.keys(Object(value)))) return undefined;
+  if (list.length === 0 && values.length > 1) return undefined;
   const hasOnlyFactsBeside = isRecord(list[0]) && !values.some(isRecord);
   return values.length < 4 || hasOnlyFactsBeside ? list : undefined;
 }

@@ -1,6 +1,7 @@
 import { printable } from '../../base/text.js';
 import { table } from '../common/terminal.js';
 import type { History } from './history.js';
+import { nameOf } from './records.js';
 
 const TIMELINE_WIDTH = 60;
 const ACCOUNTS_SHOWN = 10;
@@ -82,7 +83,7 @@ export function describe(history: History, runs: readonly (readonly [label: stri
     ]);
     return rows.length > 0 ? ['', `Whose sign-ins were refused most (${label}):`, ...table(rows)] : [];
   });
-  const skips = history.firstSkipped.map(({ line, reason }) => `  line ${line}: ${printable(reason)}`);
+  const skips = history.firstSkipped.map((skip) => `  ${nameOf(skip)}: ${printable(skip.reason)}`);
   return [
     ...table([
       ['', ...runs.map(([label]) => label.toUpperCase())],
