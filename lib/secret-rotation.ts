@@ -2,7 +2,7 @@ import { type Duration, Stack } from 'aws-cdk-lib';
 import { Grant, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import { CfnRotationSchedule, type ISecret } from 'aws-cdk-lib/aws-secretsmanager';
 import { Construct } from 'constructs';
-import { DAY_MS, type Duration as DurationText, isDuration, mustBeDuration, toMs } from '../src/base/duration.js';
+import { DAY_MS, type Duration as DurationText, isAmbiguous, mustBeDuration, toMs } from '../src/base/duration.js';
 import type { Schema } from '../src/base/validate.js';
 import { nodeFunction, prebuilt } from './node-function.js';
 
@@ -11,7 +11,7 @@ export type Interval = Duration | DurationText;
 const HOUR_MS = 3_600_000;
 
 export const intervalSchema: Schema<Interval> = mustBeDuration((given) => {
-  if (!isDuration(given) && typeof Object(given).toMilliseconds !== 'function') return false;
+  if (typeof given === 'string' ? isAmbiguous(given) : !Object(given).toMilliseconds) return false;
   const ms = msOf(given as Interval);
   return ms % HOUR_MS === 0 && ms >= 4 * HOUR_MS && ms <= 1000 * DAY_MS;
 }, "give whole hours or days, from 4 hours to 1,000 days, such as '90d'");

@@ -2,7 +2,7 @@ import { hasCode } from '../base/errors.js';
 import { retrying } from '../base/timeout.js';
 import type { CounterName } from '../identity/keys.js';
 import type { Change, Item, ItemKey, WriteResult } from '../store/contract.js';
-import { hasReceipt, type LeavesReceipt, newReceipt } from '../store/receipts.js';
+import { hasReceipt, type LeavesReceipt } from '../store/receipts.js';
 import { PendingRemoval } from './calls/pending-write.js';
 import type { Ask, StoreCalls } from './calls/store-calls.js';
 
@@ -24,7 +24,7 @@ export interface ClaimResult {
 /** Asks the store for room in a counter: for a ticket, or for units. */
 export class Claim<Write extends Change> {
   /** All rounds share the receipt, so that at most one of them can ever apply. */
-  readonly receipt: string = newReceipt();
+  readonly receipt: string;
   /** The write of each round so far. */
   readonly writes: Write[] = [];
   /** Some copy of a write got no answer. It may have reached the store, or may yet. */
@@ -33,7 +33,9 @@ export class Claim<Write extends Change> {
   constructor(
     private readonly calls: StoreCalls,
     private readonly counter: CounterName,
-  ) {}
+  ) {
+    this.receipt = calls.newId();
+  }
 
   /**
    * Makes the write that `plan` gives for `start`. If that loses a race, it plans again from the winner's item.

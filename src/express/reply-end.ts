@@ -5,8 +5,8 @@ import type { Request, Response } from 'express';
 import { sizeOf } from '../http/followed-body.js';
 import type { Admitted } from '../http/guard.js';
 import { failedWith, type Reply } from '../http/outcome.js';
-import { watchErrors } from './errors.js';
 import { holdReply, type Sending } from './hold.js';
+import { watchLayers } from './layers.js';
 
 /** Calls `admitted.finish` when it is due. `decorate` adds the guard's headers and cookie, if the head has not left. */
 export function finishWithReply(
@@ -21,6 +21,9 @@ export function finishWithReply(
   let hasReplied = res.headersSent;
   /** The connection closed before the app ended the reply or gave it up. */
   let hasClientLeft = isClosed(res);
+  /** The latest handler has ended without a reply, or waits only for the client to leave. */
+  let isHandlerIdle = false;
+  let handlersStarted = 0;
   let bytesWritten = 0;
 
   async function finish(): Promise<() => void> {
@@ -55,7 +58,7 @@ export function finishWithReply(
   function noteClose(): void {
     hasClientLeft = true;
     // An attempt whose client has gone is a failure whatever the reply would have been.
-    if (hasReplied || !waitsForBody) finishNow();
+    if (hasReplied || isHandlerIdle || !waitsForBody) finishNow();
   }
 
   if (hasClientLeft) noteClose();
@@ -63,13 +66,26 @@ export function finishWithReply(
   res.once('pipe', noteReply);
   // A generator or a web stream sends no 'pipe' event, but whatever pumps it listens for 'drain'.
   res.on('newListener', (event) => event === 'drain' && noteReply());
-  watchErrors(req, (thrown) => {
+  watchLayers(req, { onError: noteError, onHandler: noteHandler });
+
+  function noteError(thrown: unknown): void {
     error ??= thrown;
     hasClientLeft ||= isClosed(res);
     // Once the head has left, Express answers an error by closing the connection.
     if (res.headersSent || hasClientLeft) finishNow();
     hasReplied = true;
-  });
+  }
+
+  function noteHandler(): () => void {
+    const number = ++handlersStarted;
+    isHandlerIdle = false;
+    return () => {
+      // Otherwise it has passed the request on.
+      if (number !== handlersStarted) return;
+      isHandlerIdle = true;
+      if (hasClientLeft) finishNow();
+    };
+  }
 }
 
 function isClosed(res: ServerResponse): boolean {

@@ -2,7 +2,7 @@
 import type { Admitted, Guard as BareGuard, Refused } from '../http/guard.js';
 import type { Incoming } from '../http/incoming.js';
 import { failedWith } from '../http/outcome.js';
-import { newSharedState, SHARED_STATE } from '../http/shared-state.js';
+import { newSharedState, SHARED_STATE, whileSharing } from '../http/shared-state.js';
 import { directly } from '../http/sources/connections.js';
 import { at, textAt } from '../http/sources/lookup.js';
 import { readRequest, requestInReading } from '../http/web/request.js';
@@ -46,23 +46,12 @@ async function serve(incoming: Incoming<Request>, admitted: Admitted, handler: H
   const hangUp = admitted.finishesAt === 'end' ? incoming.original.signal : undefined;
   let response: Response;
   try {
-    response = await runSharingState(incoming, handler);
+    response = await whileSharing(incoming.original, incoming.shared, handler);
   } catch (error) {
     await admitted.finish(failedWith(error, hangUp?.aborted));
     throw error;
   }
   return finishResponse(incoming.request, response, admitted, hangUp);
-}
-
-/** Guards further in find the state on the Request. It is there only for now, since a Request may be served again. */
-async function runSharingState({ original, shared }: Incoming<Request>, handler: Handler): Promise<Response> {
-  if (SHARED_STATE in original) return handler();
-  Reflect.set(original, SHARED_STATE, shared);
-  try {
-    return await handler();
-  } finally {
-    Reflect.deleteProperty(original, SHARED_STATE);
-  }
 }
 
 async function refuse({ request, shared }: Incoming<Request>, refused: Refused): Promise<Response> {

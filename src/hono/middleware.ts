@@ -5,7 +5,7 @@ import type { Admitted, Guard, Refused } from '../http/guard.js';
 import type { Incoming, Reading } from '../http/incoming.js';
 import { failedWith } from '../http/outcome.js';
 import type { Body, ClientRequest } from '../http/request.js';
-import { sharedStateOf } from '../http/shared-state.js';
+import { newSharedState, SHARED_STATE, sharedStateOf, whileSharing } from '../http/shared-state.js';
 import { at, textAt } from '../http/sources/lookup.js';
 import { throughSocket, throughWebAdapter } from '../http/sources/socket.js';
 import { readRequest, requestInReading } from '../http/web/request.js';
@@ -34,7 +34,7 @@ class HonoIncoming<C extends Context> implements Incoming<C> {
   constructor(readonly original: C) {
     this.request = readContext(original);
     // Not on the Request, which other middleware may replace.
-    this.shared = sharedStateOf(original);
+    this.shared = sharedStateOf(original, () => Reflect.get(carrierOf(original), SHARED_STATE) ?? newSharedState());
     this.#raw = original.req.raw;
     this.#spare = new SpareBody(this.#raw);
   }
@@ -76,6 +76,11 @@ class HonoIncoming<C extends Context> implements Incoming<C> {
   }
 }
 
+/** What an app that is mounted in this one, and has a Context of its own, also gets. */
+function carrierOf({ req, env }: Context): object {
+  return Object(at(env, 'incoming') ?? req.raw);
+}
+
 function readContext({ req, env }: Context): ClientRequest {
   // Hono's Lambda adapter gives the event, and its Node server the socket.
   const peer = textAt(env, 'incoming', 'socket', 'remoteAddress');
@@ -103,13 +108,13 @@ function pathsInOwnApp(req: Context['req']): string[] {
 }
 
 async function serve<C extends Context>(
-  { original: c, request }: Incoming<C>,
+  { original: c, request, shared }: Incoming<C>,
   admitted: Admitted,
   next: Next,
 ): Promise<void> {
   const hangUp = admitted.finishesAt === 'end' ? hangUpSignal(c) : undefined;
   try {
-    await next();
+    await whileSharing(carrierOf(c), shared, next);
   } catch (error) {
     await admitted.finish(failedWith(error, hangUp?.aborted));
     throw error;

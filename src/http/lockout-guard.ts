@@ -97,7 +97,7 @@ export function createLockoutGuard<Input, Holder>(
     try {
       const ip = await addressOf(incoming);
       const device = devicesIn(lockout.name, request.headers);
-      const attempt = await lockout.begin({ ...(await askCallbacks(incoming, ip, options, report)), ip, device });
+      const attempt = await lockout.begin({ ip, device, ...(await askCallbacks(incoming, ip, options, report)) });
       if (!attempt.allowed) return refuse(incoming, options, report, attempt);
       if (options.onLocked) incoming.keepBody?.();
       const admitted = admittedAttempt(lockout.name, attempt, incoming, options, report);

@@ -3,7 +3,15 @@ import { isRecord } from '../base/validate.js';
 import type { Problem } from './problem.js';
 import type { HttpResponse } from './response.js';
 
-const REPLY_FIELDS = ['headers', 'multiValueHeaders', 'cookies', 'body', 'isBase64Encoded'];
+const REPLY_FIELDS = [
+  'statusCode',
+  'statusDescription',
+  'headers',
+  'multiValueHeaders',
+  'cookies',
+  'body',
+  'isBase64Encoded',
+];
 
 /** Returns undefined for the default reply. What gives no status gets the problem's. */
 export function toReply(given: unknown, problem: Problem): HttpResponse | Response | undefined {
@@ -11,9 +19,12 @@ export function toReply(given: unknown, problem: Problem): HttpResponse | Respon
   const { statusCode } = problem;
   if (typeof given === 'string') return withBody({ statusCode }, given, 'text/plain; charset=utf-8');
   if (typeof given !== 'object' || given === null) return undefined;
-  const hasOnlyReplyFields = 'body' in given && Object.keys(given).every((name) => REPLY_FIELDS.includes(name));
-  const isReply = 'statusCode' in given || hasOnlyReplyFields;
-  const reply = { statusCode, ...(isReply ? given : { body: given }) } as HttpResponse;
+  const hasOnlyReplyFields = Object.keys(given).every((name) => REPLY_FIELDS.includes(name));
+  const hasStatus = 'statusCode' in given;
+  const isReply = 'body' in given ? hasStatus || hasOnlyReplyFields : hasStatus && hasOnlyReplyFields;
+  // An object such as `{ statusCode, message }` gives both the status and the JSON.
+  const asBody = { body: given, ...(hasStatus && { statusCode: given.statusCode, headers: Object(given).headers }) };
+  const reply = { statusCode, ...(isReply ? given : asBody) } as HttpResponse;
   return isJson(reply.body) ? withBody(reply, JSON.stringify(reply.body), 'application/json') : reply;
 }
 

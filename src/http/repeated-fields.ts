@@ -4,14 +4,19 @@ import { isRecord } from '../base/validate.js';
 import type { Incoming, Reading, Side } from './incoming.js';
 import { type Body, isFormData } from './request.js';
 
-/** The request's two readings, or none if it repeats no field that a callback can have seen. */
+const SIDES: readonly Side[] = ['first', 'last'];
+
+/** Express parses no form that is nested deeper. */
+const MAX_DEPTH = 32;
+
+/** The request's other readings. There are none if it repeats no field that a callback can have seen. */
 export async function readingsOf<Input>(incoming: Incoming<Input>): Promise<Reading[]> {
   const { query, headers } = incoming.request;
   const contentType = headers.get('content-type')?.[0] ?? '';
   const body = incoming.hasReadBody() ? await incoming.body().catch(() => undefined) : undefined;
   const form = (typeof body === 'string' && (await multipartIn(body, contentType))) || body;
   const readings: Reading[] = [];
-  for (const side of ['first', 'last'] as const) {
+  for (const side of SIDES) {
     const changes = {
       query: oneValueInText(query.replace(/^\?/, ''), side),
       ...(await oneValueInBody(form, contentType, side)),
@@ -32,19 +37,27 @@ export async function isSameInAll<Input>(
   for (const reading of readings) {
     const isSame = await incoming
       .inReading(reading, async (input) => (await callback(input)) === value)
-      // JSON may have something like a repeated field inside a string. A callback that reads JSON sees no fields.
-      .catch((error: unknown) => error instanceof SyntaxError);
+      .catch(() => false);
     if (!isSame) return false;
   }
   return true;
 }
 
-/** For fields that a parser has put into an object, with a list for each repeated one. */
-export function oneValueInObject(fields: unknown, side: Side): Record<string, unknown> | undefined {
-  const entries = Object.entries(isRecord(fields) ? fields : {});
-  if (!entries.some(([, value]) => isRepeated(value))) return undefined;
-  const keepOne = (value: unknown): unknown => (isRepeated(value) ? value.at(side === 'first' ? 0 : -1) : value);
-  return Object.fromEntries(entries.map(([name, value]) => [name, keepOne(value)]));
+/** For fields that a parser has put into objects, with a list for each repeated one. Undefined if there is none. */
+export function oneValueInObject(fields: unknown, side: Side): object | undefined {
+  let hasRepeats = false;
+  function keepOne(value: unknown, depth: number): unknown {
+    if (depth > MAX_DEPTH || ArrayBuffer.isView(value)) return value;
+    if (isRepeated(value)) {
+      hasRepeats = true;
+      return keepOne(value.at(side === 'first' ? 0 : -1), depth + 1);
+    }
+    if (Array.isArray(value)) return value.map((inner) => keepOne(inner, depth + 1));
+    if (!isRecord(value)) return value;
+    return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, keepOne(inner, depth + 1)]));
+  }
+  const kept = isRecord(fields) ? keepOne(fields, 0) : undefined;
+  return hasRepeats ? (kept as object) : undefined;
 }
 
 async function oneValueInBody(
@@ -53,7 +66,11 @@ async function oneValueInBody(
   side: Side,
 ): Promise<Pick<Reading, 'body' | 'contentType'>> {
   // Text is read as a form whatever its Content-Type, since the client chooses that and an app may not look.
-  if (typeof body === 'string') return { body: oneValueInText(body, side) };
+  if (typeof body === 'string') {
+    const kept = oneValueInText(body, side);
+    // JSON may hold what looks like repeated fields. Escaped like this, it is the same JSON and no longer that form.
+    return { body: kept !== undefined && isJson(body) ? body.replaceAll('&', '\\u0026') : kept };
+  }
   if (!isFormData(body))
     return { body: /json/i.test(contentType.split(';')[0] ?? '') ? undefined : oneValueInObject(body, side) };
   const kept = oneOfEach([...body], ([name]) => name, side);
@@ -79,6 +96,15 @@ function oneOfEach<Field>(fields: readonly Field[], nameOf: (field: Field) => st
     if (side === 'last' || !byName.has(name)) byName.set(name, field);
   }
   return byName.size < fields.length ? [...byName.values()] : undefined;
+}
+
+function isJson(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 function isRepeated(value: unknown): value is unknown[] {

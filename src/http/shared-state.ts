@@ -34,3 +34,14 @@ export function sharedStateOf(scope: object, create: () => SharedState = newShar
   if (!(SHARED_STATE in scope)) Reflect.set(scope, SHARED_STATE, create());
   return Reflect.get(scope, SHARED_STATE);
 }
+
+/** Guards in another app find the state on the Request. It is there only for now, since a Request may be served again. */
+export async function whileSharing<T>(request: object, shared: SharedState, run: () => T | Promise<T>): Promise<T> {
+  if (SHARED_STATE in request) return run();
+  Reflect.set(request, SHARED_STATE, shared);
+  try {
+    return await run();
+  } finally {
+    Reflect.deleteProperty(request, SHARED_STATE);
+  }
+}

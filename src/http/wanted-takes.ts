@@ -61,9 +61,9 @@ export async function wantedTakes<Input>(
     const take = { limiter, key: caller ?? { ip }, ip, ...(await planOf(metered)) };
     if (!uses(limiter, 'cost')) return take;
     return {
-      ...take,
       cost: roundedUp(cost ? await run('cost', cost) : guardsCost),
       finalCost: finalCost && ((reply) => run('finalCost', (input) => finalCost(reply, input))),
+      ...take,
     };
   }
   return highestCosts(await Promise.all(chosen.map(toTake)));

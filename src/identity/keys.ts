@@ -1,4 +1,5 @@
 import { createHash, createHmac } from 'node:crypto';
+import { FifoMap } from 'toad-cache';
 import { LimiterError } from '../base/errors.js';
 import { show } from '../base/validate.js';
 import type { Keyring, LastingPurpose } from './keyring.js';
@@ -17,6 +18,8 @@ export function checkHash(field: string, text: string): string {
   if (hash) return hash;
   throw new LimiterError('INVALID_KEY', `${field} is ${show(text)}; give a hash from the logs: v1# and 22 characters.`);
 }
+
+const MAX_CACHED_HASHES = 2000;
 
 /** Whom a counter is about. */
 export interface Subject {
@@ -44,6 +47,8 @@ export interface CounterName {
 export class Keys {
   readonly #limiter: string;
   #keyring: Keyring | undefined;
+  /** The hashes of the latest counters and subjects, by their ids. */
+  readonly #hashes = new FifoMap<string>(MAX_CACHED_HASHES);
 
   constructor(limiter: string, keyring: Keyring | undefined) {
     this.#limiter = limiter;
@@ -57,13 +62,15 @@ export class Keys {
 
   use(keyring: Keyring): void {
     this.#keyring = keyring;
+    this.#hashes.clear();
   }
 
   subject(kind: Subject['kind'], name: string): Subject {
-    const hash = this.hash('counter', [kind, name]);
     // A long name is hashed, so that each key takes little memory.
     const short = name.length > 48 ? createHash('sha256').update(name).digest('base64') : name;
-    return { kind, name, id: `${kind}${name.length} ${short}`, hash: hash && COUNTER_PREFIX + hash };
+    const id = `${kind}${name.length} ${short}`;
+    const hash = this.#counterHash(id, [kind, name]);
+    return { kind, name, id, hash: hash && COUNTER_PREFIX + hash };
   }
 
   /** `part` tells a subject's counters under one rule apart. The rule stays readable, for the operator. */
@@ -71,7 +78,7 @@ export class Keys {
     // join() makes one flat string. A template would keep each of its parts in memory too.
     const id = [subject.id, rule, part, ''].join('\n');
     let key: ItemKey | undefined;
-    return { id, key: () => (key ??= this.#keyOf(subject, rule, part)) };
+    return { id, key: () => (key ??= this.#keyOf(id, subject, rule, part)) };
   }
 
   /** The same after any rotation. Returns undefined without the secret. */
@@ -85,10 +92,18 @@ export class Keys {
     return createHmac('sha256', key).update(message).digest().toString('base64url', 0, 16);
   }
 
-  #keyOf({ kind, name, hash }: Subject, rule: string, part: string): ItemKey | undefined {
+  #counterHash(id: string, parts: readonly string[]): string | undefined {
+    const cached = this.#hashes.get(id);
+    if (cached) return cached;
+    const hash = this.hash('counter', parts);
+    if (hash) this.#hashes.set(id, hash);
+    return hash;
+  }
+
+  #keyOf(id: string, { kind, name, hash }: Subject, rule: string, part: string): ItemKey | undefined {
     // The secret may have arrived since the subject was made.
     const partition = hash ?? this.subject(kind, name).hash;
-    return partition ? { partition, sort: `${rule}#${this.hash('counter', [kind, name, rule, part])}` } : undefined;
+    return partition ? { partition, sort: `${rule}#${this.#counterHash(id, [kind, name, rule, part])}` } : undefined;
   }
 }
 

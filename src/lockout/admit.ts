@@ -9,6 +9,8 @@ import { revokedAt } from './revocation.js';
 import type { RuleCounter } from './rule-counter.js';
 import { DEVICE_RULE, isWide } from './rules.js';
 
+const REREAD_OPEN_AFTER_MS = 5 * 60_000;
+
 /**
  * Counts the attempt against its device alone. Returns the refusal, or undefined if the attempt may go ahead. A token
  * that is revoked or used up is not trusted.
@@ -70,11 +72,26 @@ async function checkRevocation(attempt: AttemptRecord, device: Device): Promise<
 async function reserveAndChallenge(attempt: AttemptRecord): Promise<Refusal | undefined> {
   const counters = attempt.counters.filter(canRefuse);
   // A likely refusal is found by reading. If each repeat of it were a write, the owner's key would get hot.
-  if (counters.some((counter) => counter.seemsClosed()) || attempt.request.challenge.isAlwaysAsked) {
+  const seemsClosed = counters.some((counter) => counter.seemsClosed());
+  const knownLock = seemsClosed && (await confirmLock(attempt, counters));
+  if (knownLock) return knownLock;
+  if (seemsClosed || attempt.request.challenge.isAlwaysAsked) {
     const foreseen = await refusalFrom(attempt, await lookAtAll(attempt, counters));
     if (foreseen) return foreseen;
   }
   return refusalFrom(attempt, await reserveAll(attempt, counters));
+}
+
+/** Reads the counters that were closed. An open one could only lengthen the wait, so it is read just now and then. */
+async function confirmLock(attempt: AttemptRecord, counters: readonly RuleCounter[]): Promise<Refusal | undefined> {
+  if (!counters.some((counter) => counter.rule.mode === 'enforce' && counter.seemsClosed())) return undefined;
+  const worthReading = counters.filter(
+    (counter) =>
+      counter.seemsClosed() ||
+      attempt.mayBeFamiliarUnder(counter.rule) ||
+      !counter.tickets.recent(REREAD_OPEN_AFTER_MS),
+  );
+  return longest((await lookAtAll(attempt, worthReading)).map((counter) => refusalBy(attempt, counter)));
 }
 
 /** A shadow rule is left until the settlement. A device's rule is not, because a device can be used up in any mode. */
@@ -88,7 +105,8 @@ async function lookAtAll(attempt: AttemptRecord, counters: readonly RuleCounter[
   const found = await lookAndKeepAnswered(counters);
   // A wide lock refuses only a stranger, and it takes the narrowest counter to tell who is one.
   if (!narrowest || !found.includes(narrowest)) return [];
-  const mayBeFamiliar = await isFamiliar(attempt, narrowest).catch(() => true);
+  const hasClosedWide = found.some(({ rule, verdict }) => isWide(rule) && verdict.state !== 'open');
+  const mayBeFamiliar = hasClosedWide && (await isFamiliar(attempt, narrowest).catch(() => true));
   if (mayBeFamiliar) return found.filter(({ rule }) => !isWide(rule));
   return [...found, ...(await lookAndKeepAnswered(rationsFor(attempt, found)))];
 }

@@ -5,7 +5,7 @@ import type { TicketSetName } from '../counters/tickets/in-memory.js';
 import { newTicket } from '../counters/tickets/ticket.js';
 import { TicketSet } from '../counters/tickets/ticket-set.js';
 import { type Address, UNKNOWN_CLIENT } from '../identity/address.js';
-import type { Subject } from '../identity/keys.js';
+import type { CounterName, Subject } from '../identity/keys.js';
 import type { Context } from '../limiter/context.js';
 import type { ChallengeCheck } from './challenge.js';
 import { type Device, findDevice, type Owner } from './devices.js';
@@ -58,7 +58,7 @@ export class AttemptRecord {
     this.client = keys.subject('address', needsAddress ? clientAt(address) : UNKNOWN_CLIENT);
     this.hashes = { key: this.account.hash, client: this.client.hash };
     const spellingHash = spelling && (keys.hash('label', ['spelling', spelling])?.slice(0, 8) ?? 'unknown');
-    this.ticket = newTicket(now(), spellingHash);
+    this.ticket = newTicket(now(), calls.newId(), spellingHash);
   }
 
   /** The device whose token the client sent for this account. The token may have been revoked. */
@@ -104,19 +104,25 @@ export class AttemptRecord {
   #nameOf({ by, storedName, maxFailures }: Rule, deviceId: string): TicketSetName {
     const { keys } = this.context;
     const { account, client } = this;
-    const set = { holds: 'failures', capacity: maxFailures } as const;
+    const setOf = ({ id, key }: CounterName, more?: Partial<TicketSetName>): TicketSetName => ({
+      id,
+      key,
+      holds: 'failures',
+      capacity: maxFailures,
+      ...more,
+    });
     switch (by) {
       case 'resource+ip':
-        return { ...keys.counter(account, storedName, client.name), ...set };
+        return setOf(keys.counter(account, storedName, client.name));
       case 'ip':
-        return { ...keys.counter(client, storedName, ''), ...set, isShared: true };
+        return setOf(keys.counter(client, storedName, ''), { isShared: true });
       case 'resource':
-        return { ...keys.counter(account, storedName, ''), ...set };
+        return setOf(keys.counter(account, storedName, ''));
       case 'site':
-        return { ...keys.counter(keys.subject('site', ''), storedName, ''), ...set, isShared: true };
+        return setOf(keys.counter(keys.subject('site', ''), storedName, ''), { isShared: true });
       case 'device':
         // An outage hides revocations, and a thief may hold many tokens. So an account's devices then share one set.
-        return { ...keys.counter(account, storedName, deviceId), ...set, outageId: `${account.id}\ndevices` };
+        return setOf(keys.counter(account, storedName, deviceId), { outageId: `${account.id}\ndevices` });
     }
   }
 }

@@ -56,7 +56,7 @@ async function admit(attempt: AttemptRecord): Promise<Refusal | undefined> {
 /** A failure leaves its tickets where they are, and may begin a lock. The other endings take them out. */
 async function settle(attempt: AttemptRecord, ending: Ending): Promise<Settlement> {
   const { context, hashes, startedAtMs } = attempt;
-  const facts = { ...hashes, startedAtMs, device: attempt.deviceHash() };
+  const facts = { key: hashes.key, client: hashes.client, startedAtMs, device: attempt.deviceHash() };
   attempt.calls.restartDeadline();
 
   if (ending === 'ignored') return settleIgnored(attempt);

@@ -1,6 +1,5 @@
 // One item for each account holds the fingerprints of its last three wrong guesses. A familiar or rationed address has
 // an item of its own, so that an attack from elsewhere cannot push out the old password that a phone keeps retrying.
-import { randomId } from '../base/random.js';
 import { StoredItem } from '../counters/stored-item.js';
 import { secondAfter } from '../store/item.js';
 import type { AttemptRecord } from './attempt-record.js';
@@ -17,7 +16,7 @@ export async function noteWrongGuess(attempt: AttemptRecord, guess: string, keep
     ?.slice(0, FINGERPRINT_LENGTH);
   if (!fingerprint) return false;
   // The random part tells this attempt's own note from an earlier one, if the write is sent twice.
-  const note = fingerprint + randomId(7);
+  const note = fingerprint + calls.newId();
   const expiresAtSeconds = secondAfter(context.now() + keepForMs);
   const hasOwnItem = attempt.isFamiliar || attempt.isRationed;
   const guesses = new StoredItem(calls, context.keys.counter(account, 'guesses', `\n${hasOwnItem ? client.name : ''}`));

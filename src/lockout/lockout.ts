@@ -86,28 +86,9 @@ const optionsSchema = fields({
  * if (attempt.allowed) await attempt.settle((await passwordIsRight()) ? 'success' : 'failure');
  */
 export function createLockout(options: LockoutOptions): Lockout {
-  const checked = check(optionsSchema, options, 'INVALID_OPTIONS');
-  const { name, trustDevices = false, trustAddresses, caseSensitive, waitIfBusy } = checked;
-  const coded = checkSiteRules(checkRules(checked.rules ?? DEFAULT_RULES, ['rules']), checked, 'rules');
-  const context: LockoutContext = {
-    ...createContext(checked, (overrides) =>
-      toRules(checkSiteRules(overrideRules(name, coded, overrides), checked, name), trustAddresses),
-    ),
-    trustsDevices: trustDevices,
-    caseSensitive,
-  };
-  const { now, report, keys } = context;
-  const maxWaitMs = waitIfBusy ? toMs(waitIfBusy) : 0;
-
-  if (trustAddresses && !Object.values(coded).some(({ by }) => by === 'resource+ip')) {
-    const problem = "trustAddresses is on, but no rule is by 'resource+ip'";
-    throw new LimiterError('INVALID_OPTIONS', `${problem}; add one, since a familiar address counts only under that.`);
-  }
-  if (Object.values(coded).every(({ by, mode }) => (by === 'resource' || by === 'site') && !mode)) {
-    const [[first, { by }]] = Object.entries(coded) as [[string, RuleOptions]];
-    const problem = `rule ${show(first)} is by '${by}', so by default it only reports`;
-    warn(report, 'NO_ENFORCED_RULE', `${problem}; give it mode: 'enforce', or mode: 'shadow' if that is meant.`);
-  }
+  const context = createLockoutContext(options);
+  const { name, now, report, keys, trustsDevices: trustDevices, caseSensitive } = context;
+  const maxWaitMs = options.waitIfBusy ? toMs(options.waitIfBusy) : 0;
 
   function warnOfMissingGuess(): void {
     if (!context.inForce().limits.some(({ distinct }) => distinct)) return;
@@ -117,8 +98,10 @@ export function createLockout(options: LockoutOptions): Lockout {
 
   async function begin(request: AttemptRequest): Promise<Attempt | Refusal> {
     warnOfUnknownOptions(report, 'begin', request, ['resource', 'ip', 'device', 'guess', 'challenge']);
+    const { resource, spelling } = ownerOf(request.resource, caseSensitive);
     const parsed = {
-      ...ownerOf(request.resource, caseSensitive),
+      resource,
+      spelling,
       address: parseAddress(request.ip),
       deviceTokens: request.device,
       guess: typeof request.guess === 'string' ? request.guess : undefined,
@@ -148,4 +131,28 @@ export function createLockout(options: LockoutOptions): Lockout {
 
   const lockout = { name, begin, trust, isTrusted, ...operator(context) };
   return withInternals(lockout, { kind: 'lockout', report });
+}
+
+/** Checks the options, and sets up what all attempts share. */
+export function createLockoutContext(options: LockoutOptions): LockoutContext {
+  const checked = check(optionsSchema, options, 'INVALID_OPTIONS');
+  const { name, trustDevices = false, trustAddresses, caseSensitive } = checked;
+  const coded = checkSiteRules(checkRules(checked.rules ?? DEFAULT_RULES, ['rules']), checked, 'rules');
+  const context = createContext(checked, (overrides) =>
+    toRules(checkSiteRules(overrideRules(name, coded, overrides), checked, name), trustAddresses),
+  );
+  if (trustAddresses && !Object.values(coded).some(({ by }) => by === 'resource+ip')) {
+    const problem = "trustAddresses is on, but no rule is by 'resource+ip'";
+    throw new LimiterError('INVALID_OPTIONS', `${problem}; add one, since a familiar address counts only under that.`);
+  }
+  if (Object.values(coded).every(({ by, mode }) => (by === 'resource' || by === 'site') && !mode)) {
+    const [[first, { by }]] = Object.entries(coded) as [[string, RuleOptions]];
+    const problem = `rule ${show(first)} is by '${by}', so by default it only reports`;
+    warn(
+      context.report,
+      'NO_ENFORCED_RULE',
+      `${problem}; give it mode: 'enforce', or mode: 'shadow' if that is meant.`,
+    );
+  }
+  return { ...context, trustsDevices: trustDevices, caseSensitive };
 }

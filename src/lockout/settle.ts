@@ -52,7 +52,7 @@ export async function settleSuccess(attempt: AttemptRecord): Promise<Settlement>
     context.trustsDevices ? deviceTokenFor(context, attempt.revocation, request, startedAtMs) : undefined,
     attempt.device && succeedAtAddress(attempt),
   ]);
-  return device ? { ...settlement, device } : settlement;
+  return device ? { device, ...settlement } : settlement;
 }
 
 export function settleIgnored(attempt: AttemptRecord): Promise<Settlement> {
@@ -171,7 +171,7 @@ async function settleEach(
   const results = await Promise.all(counters.map(settle));
   const enforced = counters.flatMap(({ rule, tickets }, index) => {
     const remaining = results[index];
-    return remaining && rule.mode === 'enforce' && tickets.isEnforced ? { ...remaining, rule } : [];
+    return remaining && rule.mode === 'enforce' && tickets.isEnforced ? { rule, ...remaining } : [];
   });
   if (enforced.length === 0) return {};
   const longestLockFirst = enforced.toSorted((a, b) => (b.lockedUntilMs ?? 0) - (a.lockedUntilMs ?? 0));

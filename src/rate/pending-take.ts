@@ -26,6 +26,8 @@ export interface TakeOptions extends PlanOptions {
 export interface PendingTake<Decision = RateDecision | SlotDecision> {
   /** Several takes are made lowest first. */
   order(): number;
+  /** Whether a refusal is unlikely, by what this instance last saw. */
+  hasAmpleRoom(): boolean;
   take(): Promise<Decision>;
   /** Finds out whether `take` would refuse, and takes nothing. */
   preview(): Promise<Decision>;

@@ -45,7 +45,7 @@ export function underPlan(
 ): RateLimits {
   // The live policy may have made the window a sliding one.
   const endsAtMs = quota.period && resetsAtMs ? nextRenewal(resetsAtMs, quota.period, nowMs) : undefined;
-  return { ...quota, limit: limit ?? quota.limit, endsAtMs };
+  return limit === undefined && !endsAtMs ? quota : { ...quota, limit: limit ?? quota.limit, endsAtMs };
 }
 
 /** The first time after `nowMs` that is a whole number of periods after `anchorMs`, which may itself be that time. */

@@ -19,6 +19,10 @@ export interface RateRequest extends Caller {
   readonly cost: number;
 }
 
+/** Room is ample if this share of the limit would be left, and enough for this many more takes. */
+const AMPLE_SHARE = 1 / 4;
+const AMPLE_TAKES = 3;
+
 const finalCostSchema = wholeNumber(0, MAX_UNITS);
 
 /** One take from a rate limiter, from its decision to its settlement. */
@@ -40,6 +44,16 @@ export class RateTake implements PendingTake<RateDecision> {
   order(): number {
     const { counter, denial } = this.request;
     return denial || !this.#fitsIn(counter.recent() ?? {}) ? 0 : counter.quota.windowMs;
+  }
+
+  hasAmpleRoom(): boolean {
+    const { counter, cost, denial, isCounted } = this.request;
+    const { quota } = counter;
+    if (!isCounted || quota.limit === Number.POSITIVE_INFINITY) return !denial;
+    const lastSeen = counter.recent(Number.POSITIVE_INFINITY);
+    if (!lastSeen) return false;
+    const roomAfterwards = roomIn(lastSeen, quota, counter.now()) - cost * (1 + counter.spendsWaiting());
+    return roomAfterwards > Math.max(quota.limit * AMPLE_SHARE, cost * AMPLE_TAKES);
   }
 
   async take(): Promise<RateDecision> {

@@ -43,12 +43,19 @@ export class SlotTake implements PendingTake<SlotDecision> {
     const { calls, counter, cap } = request;
     this.#nowMs = context.now();
     const name = { ...counter, holds: 'slots', capacity: cap.limit } as const;
-    this.#slots = new TicketSet(calls, name, newTicket(this.#nowMs + cap.maxHoldMs));
+    this.#slots = new TicketSet(calls, name, newTicket(this.#nowMs + cap.maxHoldMs, calls.newId()));
   }
 
   /** After the takes that are known to refuse, and before all others. */
   order(): number {
     return this.request.denial ? 0 : 1;
+  }
+
+  hasAmpleRoom(): boolean {
+    const { cap, denial, isCounted } = this.request;
+    if (!isCounted || cap.limit === Number.POSITIVE_INFINITY) return !denial;
+    const lastSeen = this.#slots.recent(Number.POSITIVE_INFINITY);
+    return lastSeen !== undefined && heldIn(lastSeen, this.#nowMs).length < cap.limit / 2;
   }
 
   take(): Promise<SlotDecision> {

@@ -51,14 +51,8 @@ export type JointDecision<Takes extends readonly Take[] = readonly Take[]> = {
  */
 export async function takeAll<const Takes extends readonly Take[]>(takes: Takes): Promise<JointDecision<Takes>> {
   const pending = await Promise.all(takes.map(prepare));
-  const decisions = new Map<PendingTake, RateDecision | SlotDecision>();
-  let refused: Refusal | undefined;
-  for (const one of pending.toSorted((a, b) => a.order() - b.order())) {
-    // After a refusal the rest are only asked for their waits.
-    const decision = await (refused ? one.preview() : one.take());
-    decisions.set(one, decision);
-    if (!decision.allowed) refused = longest([refused, decision]);
-  }
+  const decisions = await (pending.every((one) => one.hasAmpleRoom()) ? takeAtOnce(pending) : takeInTurn(pending));
+  const refused = longest([...decisions.values()].map((decision) => (decision.allowed ? undefined : decision)));
   if (refused) await Promise.all(pending.map((one) => one.undo()));
 
   // After a refusal, the limiters that would have admitted the request have nothing to report.
@@ -78,6 +72,25 @@ export async function takeAll<const Takes extends readonly Take[]>(takes: Takes)
     await Promise.all(parts.map((part) => part.release?.()));
   }
   return { allowed: true, quotas, parts: parts as PartsOf<Takes>, release };
+}
+
+type Decisions = Map<PendingTake, RateDecision | SlotDecision>;
+
+async function takeAtOnce(pending: readonly PendingTake[]): Promise<Decisions> {
+  return new Map(await Promise.all(pending.map(async (one) => [one, await one.take()] as const)));
+}
+
+/** Where a refusal is likely, so that a flood that one limiter stops does not fill the others for a moment. */
+async function takeInTurn(pending: readonly PendingTake[]): Promise<Decisions> {
+  const decisions: Decisions = new Map();
+  let isRefused = false;
+  for (const one of pending.toSorted((a, b) => a.order() - b.order())) {
+    // After a refusal the rest are only asked for their waits.
+    const decision: RateDecision | SlotDecision = await (isRefused ? one.preview() : one.take());
+    decisions.set(one, decision);
+    isRefused ||= !decision.allowed;
+  }
+  return decisions;
 }
 
 /** Throws what `takeAll` would throw for a bad take, and spends nothing. */

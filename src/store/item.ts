@@ -50,6 +50,11 @@ export function secondAfter(ms: number): number {
   return Math.floor(ms / 1000) + 1;
 }
 
+/** The same as `{ ...item, ...fields }`, which in V8 is several times slower whenever it adds a field. */
+export function changed(item: Item, fields: Item): Item {
+  return Object.assign({}, item, fields);
+}
+
 /** A copy of one of an item's records without some of its entries. Returns undefined if none is left. */
 export function omit<T>(
   record: Readonly<Record<string, T>> | undefined,
@@ -57,10 +62,15 @@ export function omit<T>(
 ): Record<string, T> | undefined {
   const unwanted = names.map(String);
   let kept: Record<string, T> | undefined;
-  for (const [name, value] of Object.entries(record ?? {})) {
+  for (const name in record) {
     if (unwanted.includes(name)) continue;
-    kept ??= {};
-    kept[name] = value;
+    kept ??= newRecord();
+    kept[name] = record[name] as T;
   }
   return kept;
+}
+
+/** For names that never repeat, such as receipts. With `{}`, V8 would make a hidden class for each new name. */
+export function newRecord<T>(): Record<string, T> {
+  return Object.setPrototypeOf(Object.create(null), Object.prototype);
 }

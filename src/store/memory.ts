@@ -10,6 +10,10 @@ const MIN_WRITES_BETWEEN_SWEEPS = 1000;
  * const lockout = createLockout({ name: 'login', store: memoryStore(), secret });
  */
 export function memoryStore(): Store {
+  return storeInMemory(applyChange);
+}
+
+export function storeInMemory(apply: typeof applyChange): Store {
   const partitions = new Map<string, Map<string, Item>>();
   let writesUntilSweep = MIN_WRITES_BETWEEN_SWEEPS;
 
@@ -36,7 +40,7 @@ export function memoryStore(): Store {
     read: async (key) => get(key),
     async write(key, change) {
       if ('nowSeconds' in change && --writesUntilSweep <= 0) sweep(change.nowSeconds);
-      const item = applyChange(get(key), change);
+      const item = apply(get(key), change);
       if (item) partitions.set(key.partition, (partitions.get(key.partition) ?? new Map()).set(key.sort, item));
       return { applied: item !== undefined, item: get(key) };
     },

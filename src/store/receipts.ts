@@ -1,6 +1,6 @@
 // A receipt records that a write has reached an item. It makes that write safe to send again, and to withdraw.
 import { randomId } from '../base/random.js';
-import { type Item, omit, type Receipt } from './item.js';
+import { changed, type Item, newRecord, omit, type Receipt } from './item.js';
 
 /** A receipt stays while at most this many other writes follow it. More would push a counter of units past 1 kB. */
 export const WRITES_SURVIVED = 16;
@@ -20,9 +20,8 @@ export interface LeavesReceipt extends DropsReceipts {
 /** A change as a rule plans it. The receipts are added when it is sent. */
 export type Planned<Change> = Change extends unknown ? Omit<Change, keyof LeavesReceipt> : never;
 
-/** Has 42 random bits. It only has to differ from the few other receipts of one item. */
 export function newReceipt(): string {
-  return randomId(7);
+  return randomId();
 }
 
 export function hasReceipt({ receipts }: Item, receipt: string): boolean {
@@ -31,17 +30,16 @@ export function hasReceipt({ receipts }: Item, receipt: string): boolean {
 
 /** The receipts that more than `WRITES_SURVIVED` writes will have followed after the item's next write. */
 export function oldReceiptsIn({ receipts = {}, writes = 0 }: Item): string[] {
-  return Object.entries(receipts)
-    .filter(([, [serial]]) => writes - serial >= WRITES_SURVIVED)
-    .map(([receipt]) => receipt);
+  if (writes < WRITES_SURVIVED) return [];
+  return Object.keys(receipts).filter((receipt) => writes - (receipts[receipt]?.[0] ?? 0) >= WRITES_SURVIVED);
 }
 
 export function withReceipt(item: Item, { receipt, dropReceipts }: LeavesReceipt, units?: number): Item {
   const writes = (item.writes ?? 0) + 1;
   const entry: Receipt = units === undefined ? [writes] : [writes, units];
-  const receipts = omit(item.receipts, dropReceipts) ?? {};
+  const receipts = omit(item.receipts, dropReceipts) ?? newRecord<Receipt>();
   receipts[receipt] = entry;
-  return { ...item, writes, receipts };
+  return changed(item, { writes, receipts });
 }
 
 export function withoutReceipts(item: Item, { dropReceipts }: DropsReceipts): Item {

@@ -1,6 +1,6 @@
 // The changes to a set of tickets. Each function gives the item afterwards, or undefined if its condition fails.
 import { without } from '../base/lists.js';
-import type { Expiring, Item } from './item.js';
+import { changed, type Expiring, type Item } from './item.js';
 import { type DropsReceipts, hasReceipt, type LeavesReceipt, withoutReceipts, withReceipt } from './receipts.js';
 
 export interface Lifetime extends Expiring {
@@ -89,7 +89,7 @@ export function hasRoom(item: Item, { capacity, nowSeconds }: Pick<Reserve, 'cap
 
 export function reserve(item: Item, change: Reserve): Item | undefined {
   const { strikesEndSeconds = change.strikesEndSeconds } = item;
-  return hasRoom(item, change) ? addTicket({ ...item, strikesEndSeconds }, ticketsIn(item), change) : undefined;
+  return hasRoom(item, change) ? addTicket(changed(item, { strikesEndSeconds }), ticketsIn(item), change) : undefined;
 }
 
 export function restart(item: Item, change: Restart): Item | undefined {
@@ -108,8 +108,9 @@ export function lock(item: Item, change: Lock): Item | undefined {
 export function release(item: Item, change: Release): Item | undefined {
   const { ticket, tickets, forgetStrikes, signIn } = change;
   if (!ticketsIn(item).includes(ticket)) return undefined;
-  const released = { ...unlocked(withoutTickets(item, tickets)), strikes: forgetStrikes ? undefined : item.strikes };
-  return withoutReceipts(signIn ? { ...released, signIn, pastFailures: undefined } : released, change);
+  const strikes = forgetStrikes ? undefined : item.strikes;
+  const released = changed(unlocked(withoutTickets(item, tickets)), { strikes });
+  return withoutReceipts(signIn ? changed(released, { signIn, pastFailures: undefined }) : released, change);
 }
 
 export function remember(item: Item, change: Remember): Item | undefined {
@@ -142,7 +143,7 @@ function addTicket(item: Item, others: readonly string[], change: Reserve | Rest
   const { ticket, client = item.client, expiresAtSeconds } = change;
   if (hasReceipt(item, change.receipt)) return undefined;
   const tokens = [...others.filter((other) => other !== ticket), ticket];
-  return withReceipt({ ...item, tokens, client, expiresAtSeconds }, change);
+  return withReceipt(changed(item, { tokens, client, expiresAtSeconds }), change);
 }
 
 function withoutTickets(item: Item, tickets: readonly string[]): Item {
@@ -150,7 +151,7 @@ function withoutTickets(item: Item, tickets: readonly string[]): Item {
 }
 
 function unlocked(item: Item): Item {
-  return { ...item, lockedUntilMs: undefined, lockedTickets: undefined };
+  return changed(item, { lockedUntilMs: undefined, lockedTickets: undefined });
 }
 
 function hasExactly(item: Item, tickets: readonly string[]): boolean {

@@ -1,5 +1,5 @@
 // The changes to a counter of units. Each function gives the item afterwards, or undefined if its condition fails.
-import { type Expiring, type Item, omit } from './item.js';
+import { changed, type Expiring, type Item, omit } from './item.js';
 import { type DropsReceipts, hasReceipt, type LeavesReceipt, withoutReceipts, withReceipt } from './receipts.js';
 
 /** Adds units to a slice. */
@@ -46,7 +46,7 @@ export function spend(item: Item, change: Spend): Item | undefined {
   if (hasReceipt(item, change.receipt) || (before !== undefined && before > ifAtMost)) return undefined;
   const counts = omit(item.counts, change.dropSlices) ?? {};
   counts[slice] = (before ?? 0) + units;
-  return withReceipt({ ...item, counts, expiresAtSeconds }, change, units);
+  return withReceipt(changed(item, { counts, expiresAtSeconds }), change, units);
 }
 
 export function refund(item: Item, change: Refund): Item | undefined {

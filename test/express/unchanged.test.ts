@@ -116,6 +116,27 @@ describe.each([
   );
 
   test.each([
+    ['listens for it', (res) => void res.on('close', () => {})],
+    ['waits for it, and returns', (res) => once(res, 'close')],
+  ])('a hang-up before the first write frees the slot of a handler that %s', async (_, handle) => {
+    const inFlight = createWorld().inFlight({ limit: 1 });
+    const app = express().use(rateLimitGuard(inFlight, { key: () => 'k' }));
+    app.get('/', (_, res) => [handle(res), client.destroy()][0]);
+    const client = request({ host: '127.0.0.1', port: await listen(app), agent: false }).end();
+    await once(client, 'error');
+    await until(async () => expect((await inFlight.peek('k')).remaining).toBe(1));
+  });
+
+  test('a field that is repeated inside a nested form is refused', async () => {
+    const resource = (req) => [req.body.user.name].flat()[0];
+    const guard = lockoutGuard(createWorld().lockout(), { resource, outcome: byStatus({ success: [200] }) });
+    const port = await listen(express().use(express.urlencoded({ extended: true }), guard, (_, res) => res.end()));
+    const post = (form) => fetch(`http://127.0.0.1:${port}`, { method: 'POST', body: new URLSearchParams(form) });
+    expect((await post('user[name]=junk&user[name]=ann')).status).toBe(400);
+    expect((await post('user[name]=ann&user[tags]=a&user[tags]=b')).status).toBe(200);
+  });
+
+  test.each([
     ['stops on close', (res, timer) => res.on('close', () => clearInterval(timer)), (response) => response.destroy()],
     ['destroys its reply', (res, timer) => pause(30).then(() => clearInterval(timer) | res.destroy()), () => {}],
   ])('a handler that writes on a timer and %s frees its slot', async (_, stop, leave) => {

@@ -99,3 +99,19 @@ test('a field that is only a part of the resource may not have two values either
   const app = new Hono().post('/', lockoutGuard(createWorld().lockout(), { resource: inShop, outcome, address }));
   expect((await post(app, new URLSearchParams('email=junk&email=ann'))).status).toBe(400);
 });
+
+test('JSON that holds something like repeated fields is neither refused nor a way round the check', async () => {
+  const name = async (c) => `${c.req.query('shop')}:${(await c.req.json().catch(() => ({}))).user}`;
+  const guard = lockoutGuard(createWorld().lockout(), { resource: name, outcome, address });
+  const app = new Hono().post('/', guard, (c) => c.text(''));
+  const init = { method: 'POST', body: JSON.stringify({ user: 'ann', next: '/?q=1&tag=a&tag=b' }) };
+  expect((await app.request('/?shop=acme', init)).status).toBe(200);
+  expect((await app.request('/?shop=junk&shop=acme', init)).status).toBe(400);
+});
+
+test('a guard counts once where one app hands the request to another', async () => {
+  const guard = rateLimitGuard(createWorld().inFlight({ limit: 1 }), { address });
+  const inner = new Hono().use(guard).get('/', (c) => c.text(''));
+  const outer = new Hono().use(guard).get('/', (c) => inner.fetch(c.req.raw, c.env));
+  expect((await outer.request('/')).status).toBe(200);
+});

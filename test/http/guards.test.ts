@@ -276,6 +276,7 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (_, front) => {
         { error: 'x' },
         /^application\/json/,
       ],
+      ['an object with a status', { statusCode: 429, message: 'no' }, { statusCode: 429, message: 'no' }, /json/],
     ])('onRefused may give %s', async (_, given, body, type) => {
       const { post, statuses } = login({ onRefused: () => given });
       await statuses(5, WRONG);

@@ -238,11 +238,17 @@ describe('a Response', () => {
     ['JSON', () => Response.json({})],
     ['a blob', () => new Response(new Blob(['x', 'y']))],
     ['nothing', () => new Response(null, { status: 204 })],
-    ['a stream, in answer to HEAD', () => new Response(newAnswer().body), 'HEAD'],
+    ['text, in answer to HEAD', () => new Response('x'), 'HEAD'],
   ])('of %s is settled though nobody reads it', async (_, make, method) => {
     const meter = metering(forFetch, () => 7);
     await serve(meter, make(), method);
     expect(await meter.state()).toEqual({ free: 1, charged: 7 });
+  });
+
+  test('that streams in answer to HEAD is cancelled, and is not free', async () => {
+    const [meter, answer] = [metering(forFetch, () => 0), newAnswer()];
+    await serve(meter, new Response(answer.body), 'HEAD');
+    expect([answer.wasCancelled, await meter.state()]).toEqual([true, { free: 1, charged: 1000 }]);
   });
 
   test('that was streamed can be read by finalCost', async () => {

@@ -55,9 +55,12 @@ describe('a past resetsAt', () => {
     expect((await limiter.take('k', { resetsAt: new Date(start) })).resetAtMs).toBe(Date.parse(renewal));
   });
 
-  test('begins the next period while a webhook is late, and that use stays once it has come', async () => {
-    const world = Object.assign(createWorld(), { nowMs: Date.parse('2027-01-10T11:00Z') });
-    const [stale, renewed] = ['2027-01-10T12:00Z', '2027-02-10T12:00Z'].map((time) => ({ resetsAt: new Date(time) }));
+  test.each([
+    ['2027-01-10T12:00Z', '2027-02-10T12:00Z'],
+    ['2027-02-28T12:00Z', '2027-03-31T12:00Z'],
+  ])('of %s begins the next period while a webhook is late, and that use stays until %s', async (...times) => {
+    const [stale, renewed] = times.map((time) => ({ resetsAt: new Date(time) }));
+    const world = Object.assign(createWorld(), { nowMs: stale.resetsAt - 3_600_000 });
     const limiter = world.limiter(MONTHLY);
     await limiter.take('k', { cost: 10_000, ...stale });
     world.pass(3660);

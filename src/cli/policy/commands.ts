@@ -33,7 +33,7 @@ import {
   withoutPath,
   withValue,
 } from './document.js';
-import { rangesIn, readListFile } from './list-file.js';
+import { readListFile } from './list-file.js';
 import { readCurrent, readHistory } from './store.js';
 
 /** Throws if the stored policy is one that the functions would refuse, ignore or misapply. Returns its version. */
@@ -210,6 +210,10 @@ function parseValue(text: string): unknown {
   } catch {
     throw badInput(`${text} cannot be read; give a number, a duration, a list such as 5m,15m,1h, or JSON.`);
   }
+}
+
+function rangesIn(words: readonly string[]): string[] {
+  return words.flatMap((word) => word.toLowerCase().split(/[\s,"'[\]]+/)).filter((range) => range !== '');
 }
 
 function listAt(document: PolicyDocument, path: string): string[] {

@@ -10,17 +10,13 @@ const MAX_MEGABYTES = 2;
 export function readListFile(file: string, folder: string): string[] {
   const lines = readTextFile(file, folder, MAX_MEGABYTES).split(/\r\n?|\n/);
   const ranges = lines.flatMap((line, index) => {
-    const found = rangesIn([line.replace(/#.*/s, '')]);
-    const bad = found.find((range) => !parseRange(range));
-    if (bad === undefined) return found;
-    const remedy = 'give one such as 203.0.113.0/24, or begin a comment with #';
-    throw badInput(`${file}:${index + 1}: ${show(bad)} is not an address or a range; ${remedy}.`);
+    const range = line.replace(/#.*/s, '').trim().toLowerCase();
+    if (range === '') return [];
+    if (parseRange(range)) return range;
+    const remedy = 'give one on each line, such as 203.0.113.0/24, or begin a comment with #';
+    throw badInput(`${file}:${index + 1}: ${show(range)} is not an address or a range; ${remedy}.`);
   });
   // A failed download must not empty the list.
   if (ranges.length === 0) throw badInput(`${file} has no range; to empty a list, use 'policy unset'.`);
   return ranges;
-}
-
-export function rangesIn(words: readonly string[]): string[] {
-  return words.flatMap((word) => word.toLowerCase().split(/[\s,;"'[\]]+/)).filter((range) => range !== '');
 }

@@ -1,10 +1,10 @@
 import { isWithin } from '../../base/duration.js';
 import { applyChange } from '../../store/changes.js';
 import type { Change, Item, WriteResult } from '../../store/contract.js';
-import { hasReceipt } from '../../store/receipts.js';
+import { hasReceipt, WRITES_SURVIVED } from '../../store/receipts.js';
 import { ticketsIn } from '../../store/tickets.js';
 
-const MAX_BYTES = 12 * 2 ** 20;
+const MAX_PACKED_BYTES = 11 * 2 ** 20;
 
 /** A tier may always keep this much, so that old locks cannot crowd out every new counter. */
 const TIER_FLOOR_BYTES = 2 ** 20;
@@ -15,8 +15,11 @@ const ENTRY_OVERHEAD_BYTES = 160;
 /** Tiers 0 to 4 hold counters by their failures, with four or more together. */
 const LOCK_TIER = 5;
 
-/** One decision uses a few entries many times, so this many stay as objects. */
-const MAX_UNPACKED = 8;
+/** The entries in use stay as objects, since turning them into text and back is slow. */
+const MAX_UNPACKED_BYTES = 2 ** 20;
+
+/** One decision's entries always fit, however large they are. */
+const MIN_UNPACKED = 8;
 
 /** Long enough to absorb a flood, and short enough for an unlock to arrive. */
 const RECENT_MS = 2000;
@@ -48,6 +51,7 @@ export class Mirror {
   readonly #unpacked = new Map<string, MirrorEntry>();
   readonly #tiers: readonly Tier[] = Array.from({ length: LOCK_TIER + 1 }, () => ({ entries: new Map(), bytes: 0 }));
   #bytes = 0;
+  #unpackedBytes = 0;
 
   constructor(private readonly now: () => number) {}
 
@@ -83,7 +87,7 @@ export class Mirror {
   }
 
   forget(idPrefix: string): void {
-    for (const id of this.#unpacked.keys()) if (id.startsWith(idPrefix)) this.#unpacked.delete(id);
+    for (const id of this.#unpacked.keys()) if (id.startsWith(idPrefix)) this.#dropUnpacked(id);
     for (const tier of this.#tiers) {
       for (const id of tier.entries.keys()) if (id.startsWith(idPrefix)) this.#remove(tier, id);
     }
@@ -98,21 +102,30 @@ export class Mirror {
   }
 
   #keepUnpacked(id: string, entry: MirrorEntry): void {
-    this.#unpacked.delete(id);
+    this.#dropUnpacked(id);
     this.#unpacked.set(id, entry);
-    if (this.#unpacked.size <= MAX_UNPACKED) return;
-    const [oldest] = this.#unpacked;
-    if (oldest) this.#pack(...oldest);
+    this.#unpackedBytes += unpackedBytesOf(entry);
+    if (this.#unpackedBytes <= MAX_UNPACKED_BYTES) return;
+    for (const [oldId, old] of this.#unpacked) {
+      if (this.#unpackedBytes <= MAX_UNPACKED_BYTES || this.#unpacked.size <= MIN_UNPACKED) return;
+      this.#pack(oldId, old);
+    }
+  }
+
+  #dropUnpacked(id: string): void {
+    const entry = this.#unpacked.get(id);
+    if (entry) this.#unpackedBytes -= unpackedBytesOf(entry);
+    this.#unpacked.delete(id);
   }
 
   #pack(id: string, entry: MirrorEntry): void {
-    this.#unpacked.delete(id);
+    this.#dropUnpacked(id);
     const tier = this.#tiers[tierOf(entry)];
     if (!tier) return;
     const json = JSON.stringify(entry);
     tier.entries.set(id, json);
     this.#addBytes(tier, bytesOf(id, json));
-    while (this.#bytes > MAX_BYTES) this.#evictOne();
+    while (this.#bytes > MAX_PACKED_BYTES) this.#evictOne();
   }
 
   #evictOne(): void {
@@ -148,4 +161,10 @@ function tierOf({ item, ownTickets = [], ownUnits }: MirrorEntry): number {
 
 function bytesOf(id: string, json: string): number {
   return ENTRY_OVERHEAD_BYTES + id.length + json.length;
+}
+
+/** A generous estimate. An item has about one receipt and one slice for each of its latest writes. */
+function unpackedBytesOf({ item, ownTickets = [] }: MirrorEntry): number {
+  const latestWrites = Math.min(item.writes ?? 0, WRITES_SURVIVED);
+  return 800 + 64 * (ticketsIn(item).length + ownTickets.length) + 200 * latestWrites;
 }

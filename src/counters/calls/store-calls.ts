@@ -1,4 +1,5 @@
 import { causedBy, hasCode, messageOf } from '../../base/errors.js';
+import { ID_LENGTH, randomId } from '../../base/random.js';
 import { withTimeout } from '../../base/timeout.js';
 import type { CounterName } from '../../identity/keys.js';
 import type { Change, Item, ItemKey, WriteResult } from '../../store/contract.js';
@@ -32,8 +33,16 @@ export class StoreCalls {
   #storeHasAnswered = false;
   #hasSentBacklog = false;
   #deadline: Deadline | undefined;
+  #unusedIds = '';
 
   constructor(readonly instance: Instance) {}
+
+  /** For a ticket or a receipt. A draw of random bytes is slow, so one serves several of this decision's ids. */
+  newId(): string {
+    const ids = this.#unusedIds || randomId(8 * ID_LENGTH);
+    this.#unusedIds = ids.slice(ID_LENGTH);
+    return ids.slice(0, ID_LENGTH);
+  }
 
   /** The store did not answer, and `onStoreError` is `'allow'`, so nothing is to be refused. */
   get isFailingOpen(): boolean {
@@ -45,7 +54,7 @@ export class StoreCalls {
     const { report, onStoreError } = this.instance;
     let cause: unknown;
     try {
-      const result = await this.#askInTime(counter, call);
+      const result = await this.askInTime(counter, call);
       this.#storeHasAnswered ||= result !== undefined;
       if (result) return result;
     } catch (error) {
@@ -64,7 +73,7 @@ export class StoreCalls {
 
   /** For a call that cannot change the decision. Never throws. */
   readonly ask: Ask = async (counter, call) => {
-    const result = await this.#askInTime(counter, call).catch((error) => this.#warnOf(error));
+    const result = await this.askInTime(counter, call).catch((error) => this.#warnOf(error));
     if (!result) this.degraded = true;
     return result;
   };
@@ -146,7 +155,7 @@ export class StoreCalls {
    * Returns undefined if the store is known to be down, and throws if the call fails. The counter's backlog goes
    * before the call. A little of other counters' backlog goes after the decision's first answer.
    */
-  async #askInTime(counter: CounterName, call: Call): Promise<WriteResult | undefined> {
+  protected async askInTime(counter: CounterName, call: Call): Promise<WriteResult | undefined> {
     const { outbox } = this.instance;
     const key = counter.key();
     if (!key || !(await this.#isUp())) return undefined;

@@ -102,9 +102,9 @@ export class TicketSet extends StoredItem<TicketSetName> {
   }
 
   async #add(ask: Ask, start: Item, plan: AdditionPlan): Promise<Item> {
-    const planWrite: ClaimPlan<Addition> = (item, receipts) => {
+    const planWrite: ClaimPlan<Addition> = (item, { receipt, dropReceipts }) => {
       const addition = plan(item);
-      return addition && { ...addition, ...receipts };
+      return addition && { receipt, dropReceipts, ...addition };
     };
     try {
       const result = await this.#claim.make(ask, start, planWrite, (item) => ticketsIn(item).includes(this.ticket));

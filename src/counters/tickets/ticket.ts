@@ -1,13 +1,12 @@
 // A ticket stands for one attempt or one slot: `<time in base 36>.<random>[~<spelling>]`.
-import { randomId } from '../../base/random.js';
 import type { Item } from '../../store/contract.js';
 
 /** A concurrency limiter keeps its tickets under this rule. No lockout's rule can begin with a space. */
 export const SLOTS_RULE = ' slots';
 
 /** `spelling` is a hash, given only for an unusual spelling of an account's name. */
-export function newTicket(timeMs: number, spelling?: string): string {
-  const ticket = `${timeMs.toString(36)}.${randomId(7)}`;
+export function newTicket(timeMs: number, id: string, spelling?: string): string {
+  const ticket = `${timeMs.toString(36)}.${id}`;
   return spelling ? `${ticket}~${spelling}` : ticket;
 }
 

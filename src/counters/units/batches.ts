@@ -31,6 +31,11 @@ export class Batches<Member, Result> {
     return { result, overtaken: batch.overtaken };
   }
 
+  /** The members of the newest batch. */
+  sizeOf(id: string): number {
+    return this.#newest.get(id)?.members.length ?? 0;
+  }
+
   #open(id: string, previous: Promise<unknown> | undefined, patienceMs: number): Batch<Member, Result> {
     const start = async (): Promise<readonly Result[]> => {
       // Even with nothing to wait for, this lets all the calls of a `Promise.all` join first.

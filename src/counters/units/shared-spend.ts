@@ -92,9 +92,9 @@ export class SharedSpend {
     const counter = this.#counter;
     // A write that fails is billed as a write, so a quota that is probably spent is checked with a read.
     const start = this.#unitsToAskFor(counter.known()) > 0 ? counter.known() : await counter.lookOrRefuse();
-    const result = await this.#claim.make(this.#ask, start, (item, receipts) => {
+    const result = await this.#claim.make(this.#ask, start, (item, { receipt, dropReceipts }) => {
       const units = this.#unitsToAskFor(item);
-      return units > 0 ? { ...spending(item, counter.quota, this.#nowMs, units), ...receipts } : undefined;
+      return units > 0 ? { receipt, dropReceipts, ...spending(item, counter.quota, this.#nowMs, units) } : undefined;
     });
     if (!result) return this.#admitFromMemory(this.requests);
     if (result.outcome === 'granted') return this.#shareOut(result.item);

@@ -1,6 +1,7 @@
 // The sliding window, as pure functions of an item and the time. An item counts units in slices of time, each
 // named by its end in epoch milliseconds. Units stay in view until their slice's end plus the window.
 // A calendar period is one slice, which leaves the view when it ends.
+import { DAY_MS } from '../../base/duration.js';
 import { without } from '../../base/lists.js';
 import type { Item } from '../../store/contract.js';
 import { MAX_DROPS } from '../../store/receipts.js';
@@ -61,8 +62,19 @@ export function slicesOf({ counts = {} }: Item, quota: Quota, nowMs: number): Sl
   return Object.entries(counts).map(([key, units]) => {
     const name = Number(key);
     const endMs = name < EARLIEST_MS && nowMs >= EARLIEST_MS ? (name + 1) * quota.windowMs : name;
-    return { name, units, leavesAtMs: leavesViewAtMs(endMs, quota) };
+    return { name, units, leavesAtMs: realRenewalFor(endMs, quota) ?? leavesViewAtMs(endMs, quota) };
   });
+}
+
+/**
+ * A stale renewal on 28 February rolls forward to 28 March, though the real one may be on the 31st. Once the real date
+ * is given, what was used under that guess counts until it.
+ */
+function realRenewalFor(sliceEndMs: number, { period, endsAtMs = 0 }: Quota): number | undefined {
+  const daysLater = (endsAtMs - sliceEndMs) / DAY_MS;
+  if (period !== 'calendar-month' || ![1, 2, 3].includes(daysLater)) return undefined;
+  const daysInMonthBefore = new Date(monthStartMs(endsAtMs, 0) - 1).getUTCDate();
+  return new Date(endsAtMs).getUTCDate() - daysLater === daysInMonthBefore ? endsAtMs : undefined;
 }
 
 /** When a slice's units stop counting. */

@@ -87,13 +87,12 @@ export class UnitCounter extends StoredItem {
    * request has to be refused for another reason, and then leaves nothing behind.
    */
   async spendOrRefuse(cost: number, atMost: number = cost): Promise<Spent> {
-    const { calls, name, quota } = this;
+    const { calls, quota } = this;
     const ask: Ask = quota.limit === Number.POSITIVE_INFINITY ? calls.askOrThrowUnderDeny : calls.askOrRefuse;
-    const batchId = `${name.id}${quota.limit} ${quota.endsAtMs}`;
     const request = { counter: this, ask, cost, atMost };
     calls.startDeadline();
     for (let hasWaited = false; ; ) {
-      const { result, overtaken } = await this.shared.spends.join(batchId, request, this.#patienceMs());
+      const { result, overtaken } = await this.shared.spends.join(this.#batchId(), request, this.#patienceMs());
       if (result instanceof Error) throw result;
       if (result === 'again') continue;
       if (result.units > 0 || !overtaken || hasWaited) return result;
@@ -101,6 +100,11 @@ export class UnitCounter extends StoredItem {
       hasWaited = true;
       await overtaken;
     }
+  }
+
+  /** How many of this process's other requests are about to spend here. */
+  spendsWaiting(): number {
+    return this.shared.spends.sizeOf(this.#batchId());
   }
 
   /** Takes back a spend that has only just been made, for a request that does not go ahead. Never throws. */
@@ -256,6 +260,11 @@ export class UnitCounter extends StoredItem {
 
   #stillCounts({ slice }: Spent): boolean {
     return leavesViewAtMs(slice, this.quota) > this.calls.instance.now();
+  }
+
+  /** Only requests under the same plan can share a write. */
+  #batchId(): string {
+    return `${this.name.id}${this.quota.limit} ${this.quota.endsAtMs}`;
   }
 
   #mayThrow(): boolean {

@@ -12,7 +12,7 @@ export function spending(known: Item, quota: Quota, nowMs: number, units: number
   const slice = currentSlice(quota, nowMs);
   const ifAtMost = (known.counts?.[slice] ?? 0) + roomIn(known, quota, nowMs) - units;
   // An unlimited plan has infinite room, and DynamoDB has no number for that.
-  return { ...charging(known, quota, nowMs, units, slice), ifAtMost: Math.min(ifAtMost, Number.MAX_SAFE_INTEGER) };
+  return { ifAtMost: Math.min(ifAtMost, Number.MAX_SAFE_INTEGER), ...charging(known, quota, nowMs, units, slice) };
 }
 
 /** The slice for units that belong to no take. No limit bounds how many slices those fill, so they may have to share. */

@@ -2,28 +2,29 @@
 import { isRecord } from '../../base/validate.js';
 import type { Authorization, Body, ClientRequest, Connection, HeaderLines } from '../request.js';
 import { connectionIn, throughBalancer } from './connections.js';
-import { toHeaderLines } from './headers.js';
+import { linesIn, toHeaderLines } from './headers.js';
 import { at, textAt } from './lookup.js';
 
 export function readEvent(event: unknown): ClientRequest {
   const headers = headersIn(event);
   const method = textAt(event, 'httpMethod') ?? textAt(event, 'requestContext', 'http', 'method');
   return {
-    ...connectionOf(event, headers),
     method: method ?? textAt(event, 'method') ?? '',
     paths: pathsIn(event),
     query: queryIn(event),
     headers,
     authorization: authorizationIn(event),
+    ...connectionOf(event, headers),
   };
 }
 
 export function headersIn(event: unknown): HeaderLines {
-  const single = toHeaderLines(at(event, 'headers'));
-  const headers = new Map([...single, ...toHeaderLines(at(event, 'multiValueHeaders'))]);
+  const headers = toHeaderLines(at(event, 'headers'));
+  for (const [name, lines] of toHeaderLines(at(event, 'multiValueHeaders'))) headers.set(name, lines);
   // Payload 2.0 has the cookies apart.
-  const cookies = toHeaderLines({ cookie: at(event, 'cookies'), Cookie: headers.get('cookie') });
-  return new Map([...headers, ...cookies]);
+  const cookies = linesIn(at(event, 'cookies'));
+  if (cookies.length > 0) headers.set('cookie', [...cookies, ...(headers.get('cookie') ?? [])]);
+  return headers;
 }
 
 export function bodyIn(event: unknown): Body {
@@ -62,7 +63,7 @@ function pathsIn(event: unknown): string[] {
     return isRest ? String(value ?? sent) : '{}';
   });
   const unstaged = textAt(event, 'rawPath')?.startsWith(stage) ? sent?.slice(stage.length - 1) : undefined;
-  return [sent, unstaged, filled].flatMap((path) => path?.replace(/\?.*/s, '') ?? []);
+  return [sent, unstaged, filled].filter((path) => path !== undefined).map((path) => path.replace(/\?.*/s, ''));
 }
 
 /** An event with one value for each parameter cannot repeat one, so its query is left out. */

@@ -6,10 +6,14 @@ export function toHeaderLines(headers: unknown): Map<string, string[]> {
   const lines = new Map<string, string[]>();
   for (const [spelling, value] of Object.entries(isRecord(headers) ? headers : {})) {
     const name = spelling.toLowerCase();
-    const added = [value].flat().filter((line) => typeof line === 'string');
-    if (added.length > 0) lines.set(name, [...(lines.get(name) ?? []), ...added]);
+    const added = linesIn(value);
+    if (added.length > 0) lines.set(name, lines.get(name)?.concat(added) ?? added);
   }
   return lines;
+}
+
+export function linesIn(value: unknown): string[] {
+  return (Array.isArray(value) ? value : [value]).filter((line) => typeof line === 'string');
 }
 
 /** The entries of X-Forwarded-For, nearest first. */

@@ -19,10 +19,9 @@ export async function finishResponse(
   hangUp: AbortSignal | undefined,
 ): Promise<Response> {
   const { finishesAt } = admitted;
-  // Nobody reads the body of a reply to HEAD.
-  const body = finishesAt === 'end' && request.method !== 'HEAD' && response.body;
+  const body = finishesAt === 'end' && response.body;
   if (body && !body.locked) {
-    const followed = await follow(response, body, admitted, hangUp);
+    const followed = await follow(request, response, body, admitted, hangUp);
     return withHeaders(request, new Response(followed, response), admitted.headers());
   }
   const cookie = finishesAt && (await admitted.finish(replyOf(response, () => cloneOf(response), hangUp?.aborted)));
@@ -55,6 +54,7 @@ export function withHeaders(request: ClientRequest, response: Response, headers:
 }
 
 async function follow(
+  { method }: ClientRequest,
   response: Response,
   body: ReadableStream,
   admitted: Admitted,
@@ -74,7 +74,9 @@ async function follow(
   }
   const length = Number(response.headers.get('Content-Length') ?? Number.POSITIVE_INFINITY);
   const onChunk = admitted.readsBody ? keep : undefined;
-  return toWebStream(await followBody(body.getReader(), { onEnd, onChunk, length, hangUp }));
+  // Nobody reads the body of a reply to HEAD, so a stream ends as if its client had left.
+  const following = { onEnd, onChunk, length, hangUp: method === 'HEAD' ? AbortSignal.abort() : hangUp };
+  return toWebStream(await followBody(body.getReader(), following));
 }
 
 function tooLongToKeep(): ReadableStream {

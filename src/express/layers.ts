@@ -1,10 +1,10 @@
-// Express shows an error only to the error handlers after it, and their reply may look like a success. To see it
-// from the front, the router's layers are wrapped, once. A request that no guard watches passes through unchanged.
+// Express shows an error only to the error handlers after it, whose reply may look like a success. Nor does it say when
+// a handler has ended. To see both, the router's layers are wrapped, once. Requests with no guard pass through unchanged.
 import type { ServerResponse } from 'node:http';
 import type { Request } from 'express';
 import { afterHolds } from './hold.js';
 
-const WATCHERS: unique symbol = Symbol.for('lambda-limiter.error-watchers');
+const WATCHERS: unique symbol = Symbol.for('lambda-limiter.watchers');
 const IS_WRAPPED: unique symbol = Symbol.for('lambda-limiter.is-wrapped');
 const WAS_SEARCHED: unique symbol = Symbol.for('lambda-limiter.was-searched');
 
@@ -14,12 +14,21 @@ interface Stack {
   [WAS_SEARCHED]?: true;
 }
 
-type Watcher = (error: unknown) => void;
+export interface Watcher {
+  /** Is told of each error that is thrown or passed to `next`, perhaps more than once. */
+  onError(error: unknown): void;
+  /**
+   * Is told when any middleware or handler starts. It returns a function to call once that has no work left but what a
+   * hang-up would stop: its promise has settled, or it has returned and listens for the hang-up.
+   */
+  onHandler(): () => void;
+}
+
+type Handler = (req: Watched, res: ServerResponse, next: Next) => unknown;
 type Watched = Request & { [WATCHERS]?: readonly Watcher[] };
 type Next = (error?: unknown) => void;
 
-/** Tells `watcher` of each error that is thrown or passed to `next` from now on, perhaps more than once. */
-export function watchErrors(req: Watched, watcher: Watcher): void {
+export function watchLayers(req: Watched, watcher: Watcher): void {
   if (!req[WATCHERS]) {
     wrapEveryCopy(routerOf(req.app));
     wrapRoutesOnArrival(req);
@@ -61,13 +70,15 @@ function wrapLayers(layer: Record<PropertyKey, unknown>): void {
   const handleRequest = layer[onRequest] as (req: Watched, res: unknown, next: Next) => unknown;
   const handleError = layer[onError] as (error: unknown, req: Watched, res: unknown, next: Next) => unknown;
 
-  layer[onRequest] = function (this: unknown, req: Watched, res: ServerResponse, next: Next): unknown {
+  layer[onRequest] = function (this: { handle: Handler }, req: Watched, res: ServerResponse, next: Next): unknown {
+    // Four parameters mark an error handler, which Express skips here.
+    if (!req[WATCHERS] || this.handle.length > 3) return handleRequest.call(this, req, res, next);
     const noting: Next = (error) => {
       note(req, error);
       // Express closes the connection on an error that follows the reply, so a held reply has to leave first.
       afterHolds(res, () => next(error));
     };
-    return handleRequest.call(this, req, res, req[WATCHERS] ? noting : next);
+    return handleRequest.call(Object.create(this, { handle: { value: watched(this.handle) } }), req, res, noting);
   };
   // `res.render` and its like pass their errors to the router directly.
   layer[onError] = function (this: unknown, error: unknown, req: Watched, res: unknown, next: Next): unknown {
@@ -76,7 +87,23 @@ function wrapLayers(layer: Record<PropertyKey, unknown>): void {
   };
 }
 
+function watched(handle: Handler): Handler {
+  return (req, res, next) => {
+    const callbacks = (req[WATCHERS] ?? []).map((watcher) => watcher.onHandler());
+    function noteEnd(): void {
+      for (const callback of callbacks) callback();
+    }
+    const countListeners = (): number => req.listenerCount('close') + res.listenerCount('close');
+    const listenersBefore = countListeners();
+    const result = handle(req, res, next);
+    // A rejection is noted as an error.
+    if (result instanceof Promise) return result.then(noteEnd);
+    if (countListeners() > listenersBefore) noteEnd();
+    return result;
+  };
+}
+
 function note(req: Watched, error: unknown): void {
   if (!error || error === 'route' || error === 'router') return;
-  for (const watcher of req[WATCHERS] ?? []) watcher(error);
+  for (const watcher of req[WATCHERS] ?? []) watcher.onError(error);
 }
