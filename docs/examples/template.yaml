@@ -22,7 +22,8 @@ Resources:
     Type: AWS::Serverless::Function
     Metadata:
       BuildMethod: esbuild
-      BuildProperties: { EntryPoints: [handler.ts] }
+      # The SDK is bundled too, minified and tree-shaken, for a quicker cold start.
+      BuildProperties: { EntryPoints: [handler.ts], Minify: true, MainFields: "module,main" }
     Properties:
       Runtime: nodejs24.x
       Handler: handler.handler

@@ -8,7 +8,7 @@ export const median = (values) => values.toSorted((a, b) => a - b)[values.length
 
 export async function startEngine() {
   const child = fork(new URL('engine-process.ts', import.meta.url));
-  const [{ endpoint, farEndpoints }] = await once(child, 'message');
+  const [{ endpoint, tlsEnvironment }] = await once(child, 'message');
   const client = new DynamoDB({ endpoint });
   await createTable(client, tableDefinition('ours'));
   await createTable(client, {
@@ -17,17 +17,15 @@ export async function startEngine() {
     AttributeDefinitions: [{ AttributeName: 'key', AttributeType: 'S' }],
     KeySchema: [{ AttributeName: 'key', KeyType: 'HASH' }],
   });
-  const takeActions = async () => child.send('take') && (await once(child, 'message'))[0];
+  const takeBill = async () => child.send('take') && (await once(child, 'message'))[0];
 
   async function measure(work) {
-    await takeActions();
+    await takeBill();
     const [startedAt, cpuAtStart] = [performance.now(), process.cpuUsage()];
     const result = await work();
     const [ms, { user, system }] = [performance.now() - startedAt, process.cpuUsage(cpuAtStart)];
-    const actions = await takeActions();
-    const reads = actions.filter((action) => action === 'GetItem').length;
-    return { result, ms, cpuMs: (user + system) / 1000, requests: actions.length, reads };
+    return { result, ms, cpuMs: (user + system) / 1000, ...(await takeBill()) };
   }
 
-  return { endpoint, farEndpoints, measure, stop: () => child.disconnect() };
+  return { endpoint, tlsEnvironment, measure, stop: () => child.disconnect() };
 }

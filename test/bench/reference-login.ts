@@ -31,9 +31,9 @@ export async function costsOfLogin({ endpoint, measure }) {
   }
 
   async function row(label, answer, send) {
-    const { result, requests, reads, ms } = await measure(() => inTurn(COUNT, send));
+    const { result, writeUnits, readUnits, ms } = await measure(() => inTurn(COUNT, send));
     assert.deepEqual([...new Set(result.map(({ status, body }) => body.reason ?? status))], [answer]);
-    const [writesEach, readsEach, msEach] = [requests - reads, reads, ms].map((total) => total / COUNT);
+    const [writesEach, readsEach, msEach] = [writeUnits, readUnits, ms].map((total) => total / COUNT);
     // A request that gets past the limiter also reads its account, and hashes.
     const isChecked = Number(answer === 200 || answer === 401);
     const dynamo = writesEach * PRICES.write + (readsEach + isChecked) * PRICES.read;
@@ -48,7 +48,9 @@ export async function costsOfLogin({ endpoint, measure }) {
   );
   const cookieOf = (n) => ({ headers: { cookie: fresh.result[n].headers.get('Set-Cookie') }, ip: addressNumber(n) });
   const known = await row('A sign-in from a known device', 200, (n) => post(n, `u${n}`, 'valid', cookieOf(n)));
-  const botnet = await row("A botnet's guess", 401, (n) => post(n, `v${n}`, 'invalid', { ip: addressNumber(100 + n) }));
+  const botnet = await row("A botnet's guess", 401, (n) =>
+    post(n, `v${n}`, `wrong ${n}`, { ip: addressNumber(100 + n) }),
+  );
   const hammer = (n) => post(n, 'victim', 'invalid');
   await inTurn(5, hammer);
   const locked = await row('A request from a locked client', 'locked', hammer);

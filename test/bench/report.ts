@@ -10,12 +10,19 @@ export function table(header, rows) {
   return [line(header), `|---|${'--:|'.repeat(header.length - 1)}`, ...rows.map(line), ''].join('\n');
 }
 
+const withRatio = (values) => [...values, (values[0] / values[1]).toFixed(values[0] / values[1] < 0.01 ? 3 : 2)];
+
 export function comparison(header, rows) {
-  const verdict = (row) => (row.target ? `${row.target.toFixed(2)}${ratioOf(row) > row.target ? ', missed' : ''}` : '');
-  const hasTargets = rows.some(({ target }) => target);
   return table(
-    [...header, 'Ratio', ...(hasTargets ? ['Target'] : [])],
-    rows.map((row) => [row.label, ...row.values, ratioOf(row).toFixed(2), ...(hasTargets ? [verdict(row)] : [])]),
+    [...header, 'Ratio'],
+    rows.map(({ label, values }) => [label, ...withRatio(values)]),
+  );
+}
+
+export function jobTable(jobs) {
+  return table(
+    ['Job', 'Units', 'Peer', 'Ratio', 'Round trips', 'Peer', 'Ratio', 'CPU, ms', 'Peer', 'Ratio'],
+    jobs.map(({ label, units, trips, cpuMs }) => [label, ...[units, trips, cpuMs].flatMap(withRatio)]),
   );
 }
 
@@ -33,11 +40,11 @@ export function chart(rows) {
     ].join('');
   });
   return `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 790 ${bottom + 10}" font-family="sans-serif" font-size="13">
-<title>lambda-limiter as a ratio of rate-limiter-flexible. Shorter is better.</title>
+<title>Billed DynamoDB units, as a ratio of rate-limiter-flexible. Shorter is better.</title>
 <rect width="100%" height="100%" fill="#fff"/>
 ${bars.join('\n')}
 <path d="M${left + unit} 28V${bottom}" stroke="#333" stroke-dasharray="4"/>
-<text x="${left + unit}" y="20" text-anchor="middle">rate-limiter-flexible = 1. Shorter is better.</text>
+<text x="${left + unit}" y="20" text-anchor="middle">Billed units. rate-limiter-flexible = 1. Shorter is better.</text>
 </svg>
 `;
 }

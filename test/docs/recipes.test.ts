@@ -2,7 +2,7 @@
 import { Auth, skipCSRFCheck } from '@auth/core';
 import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { memoryStore } from '../../src/index.js';
-import { importSamples } from '../support/docs.js';
+import { importSamples } from '../support/samples.js';
 import { ALICE, attempt, inParallel, inTurn } from '../support/world.js';
 
 const shared = () => ({ store: memoryStore(), secret: 'x'.repeat(32) });

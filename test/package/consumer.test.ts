@@ -1,5 +1,5 @@
 // A separate project that has only the packed package, its declared dependencies and the peers that it chose.
-import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { build } from 'esbuild';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
@@ -150,9 +150,9 @@ describe.each([
     const metric = `"service":"${surge.Dimensions[0].Value}","Lockouts":1`;
     await until(() => expect(login.output.join()).toContain(metric));
 
-    const bundle = readFileSync(join(assembly, `asset.${fn.Code.S3Key.replace('.zip', '')}/index.js`), 'utf8');
-    const modules = bundle.match(/^\/\/ .*node_modules\/.*/gm).join('\n');
-    expect(modules).toContain('lambda-limiter/dist/src/middy');
-    expect(modules).not.toMatch(/aws-cdk|constructs|dynalite|commander|yaml|dist\/(lib|bin|src\/(cli|app))/);
+    const asset = join(assembly, `asset.${fn.Code.S3Key.replace('.zip', '')}`);
+    const bundle = readFileSync(join(asset, readdirSync(asset)[0]), 'utf8');
+    expect(bundle).toContain('INVALID_RESOURCE');
+    expect(bundle).not.toMatch(/aws-cdk|dynalite|CommanderError|YAMLParseError|API_SETTINGS/);
   });
 });

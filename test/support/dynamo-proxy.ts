@@ -75,7 +75,7 @@ export async function startProxy(engineUrl, { delayMs = 0 } = {}) {
     try {
       const action = request.headers['x-amz-target'].split('.')[1];
       const input = JSON.parse(await readBody(request));
-      const call = { action, input, port: request.socket.remotePort };
+      const call = { action, input, port: request.socket.remotePort, startedAt: performance.now() };
       proxy.calls.push(call);
       const key = JSON.stringify(input.Key);
       const forward = () => inTurn(key, () => sendWithOldItem(request.headers, action, input));
@@ -87,6 +87,7 @@ export async function startProxy(engineUrl, { delayMs = 0 } = {}) {
       await fault?.beforeArrival;
       const [status, body] = await forward();
       await fault?.beforeReply;
+      Object.assign(call, { reply: body, endedAt: performance.now() });
       response.writeHead(status, JSON_TYPE).end(body);
     } catch {
       response.destroy();
