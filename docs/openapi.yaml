@@ -176,10 +176,12 @@ paths:
         "400":
           $ref: "#/components/responses/Problem"
           description: >-
-            The reason is invalid for a link that is forged, cut short or expired. It is void for one that is revoked,
-            locked or used up, or whose account is disabled or gone.
+            The reason is invalid for a link that is forged, cut short or expired. It is void for one that is revoked
+            or used up, or whose account is disabled or gone.
         "413": { $ref: "#/components/responses/TooLarge" }
-        "429": { $ref: "#/components/responses/TooManyRequests" }
+        "429":
+          $ref: "#/components/responses/TooManyRequests"
+          description: The reason is locked for a link that has had too many wrong passwords. It works again after the wait.
         "503": { $ref: "#/components/responses/Unavailable" }
 
 components:

@@ -1,6 +1,7 @@
 import { DEVICE_LIFETIME_MS } from '../identity/keyring.js';
+import { internalsOf } from '../limiter/internals.js';
 import { withoutAccountOf, withSpareDevice } from '../lockout/devices.js';
-import type { Lockout } from '../lockout/lockout.js';
+import type { Lockout, LockoutInternals } from '../lockout/lockout.js';
 import type { HeaderLines } from './request.js';
 
 // __Host- keeps a sibling subdomain from planting or overwriting it.
@@ -30,18 +31,26 @@ export interface Grant {
   readonly device: string;
 }
 
-/** Adds the grant's token to those that a browser holds. Returns undefined if that token no longer works. */
+export interface Redeemed {
+  /** Absent if the grant's token does not work now. */
+  readonly cookie?: string;
+  /** Present if that token is only locked for a time. */
+  readonly retryAfterSeconds?: number;
+  /** The browser held a token that works. */
+  readonly wasTrusted: boolean;
+}
+
+/** Adds the grant's token to those that a browser holds, unless one of those has as many tries left. */
 export async function redeem(
   lockout: Lockout,
   held: string | undefined,
   { resource, device }: Grant,
-): Promise<{ readonly cookie: string; readonly wasTrusted: boolean } | undefined> {
-  const [works, wasTrusted] = await Promise.all([
-    lockout.isTrusted({ resource, device }),
-    lockout.isTrusted({ resource, device: held }),
-  ]);
-  if (!works) return undefined;
-  // A token that works is kept, because it may have more tries left than the link's.
-  const tokens = wasTrusted && held ? held : withSpareDevice(withoutAccountOf(held, device), device);
-  return { cookie: deviceCookie(lockout.name, tokens), wasTrusted };
+): Promise<Redeemed> {
+  const { tokenState } = internalsOf<LockoutInternals>(lockout);
+  const [offered, own] = await Promise.all([tokenState({ resource, device }), tokenState({ resource, device: held })]);
+  const wasTrusted = own.triesLeft > 0;
+  if (offered.triesLeft === 0) return { wasTrusted, retryAfterSeconds: offered.retryAfterSeconds };
+  const tokens =
+    held && own.triesLeft >= offered.triesLeft ? held : withSpareDevice(withoutAccountOf(held, device), device);
+  return { wasTrusted, cookie: deviceCookie(lockout.name, tokens) };
 }

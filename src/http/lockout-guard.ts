@@ -53,7 +53,7 @@ export interface LockoutMethods<Input, Holder = Input> {
   settle(request: Input, outcome: Outcome): Promise<Settlement>;
   /** The Set-Cookie value for a token from `lockout.trust()`. It keeps the other tokens in the request's cookie. */
   deviceCookie(request: Holder, device: string): string;
-  /** The same for a mailed link. It gives undefined if the token no longer works, and keeps a token that does. */
+  /** The same for a mailed link. It gives undefined if the token does not work, and keeps one with more tries left. */
   redeem(request: Holder, grant: Grant): Promise<string | undefined>;
 }
 
@@ -120,7 +120,7 @@ export function createLockoutGuard<Input, Holder>(
   const methods: LockoutMethods<Input, Holder> = {
     settle,
     deviceCookie: (request, device) => deviceCookie(lockout.name, withDevice(heldBy(request), device)),
-    redeem: async (request, grant) => (await redeem(lockout, heldBy(request), grant))?.cookie,
+    redeem: async (request, grant) => (await redeem(lockout, heldBy(request), grant)).cookie,
   };
   return { guard, methods };
 }

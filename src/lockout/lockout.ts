@@ -7,7 +7,7 @@ import { check, fields, flag, show } from '../base/validate.js';
 import { StoredItem } from '../counters/stored-item.js';
 import { parseAddress } from '../identity/address.js';
 import { createContext } from '../limiter/context.js';
-import { withInternals } from '../limiter/internals.js';
+import { type Internals, withInternals } from '../limiter/internals.js';
 import { type LimiterOptions, limiterFields } from '../limiter/options.js';
 import { type Attempt, beginAttempt } from './attempt.js';
 import type { LockoutContext } from './attempt-record.js';
@@ -24,7 +24,7 @@ import {
   type RuleSet,
   toRules,
 } from './rules.js';
-import { deviceTokenFor, isWorking } from './trust.js';
+import { deviceTokenFor, stateOfToken, type TokenState } from './trust.js';
 
 export interface LockoutOptions extends LimiterOptions {
   /** Default: five failures in five minutes lock a resource and address for five minutes. */
@@ -61,6 +61,10 @@ export interface Lockout extends Operator {
   trust(owner: { readonly resource: string }): Promise<string>;
   /** Whether a device token is good for this account now: not expired, revoked, locked or used up. */
   isTrusted(claim: { readonly resource: string; readonly device: string | undefined }): Promise<boolean>;
+}
+
+export interface LockoutInternals extends Internals {
+  tokenState(claim: Parameters<Lockout['isTrusted']>[0]): Promise<TokenState>;
 }
 
 const optionsSchema = fields({
@@ -126,11 +130,13 @@ export function createLockout(options: LockoutOptions): Lockout {
     throw new LimiterError('SECRET_UNAVAILABLE', 'no token can be signed without the secret; try again shortly.');
   }
 
-  const isTrusted: Lockout['isTrusted'] = async ({ resource, device }) =>
-    trustDevices && isWorking(context, ownerOf(resource, caseSensitive), device);
+  const tokenState: LockoutInternals['tokenState'] = async ({ resource, device }) =>
+    trustDevices ? stateOfToken(context, ownerOf(resource, caseSensitive), device) : { triesLeft: 0 };
+  const isTrusted: Lockout['isTrusted'] = async (claim) => (await tokenState(claim)).triesLeft > 0;
 
   const lockout = { name, begin, trust, isTrusted, ...operator(context) };
-  return withInternals(lockout, { kind: 'lockout', report });
+  const internals: LockoutInternals = { kind: 'lockout', report, tokenState };
+  return withInternals(lockout, internals);
 }
 
 /** Checks the options, and sets up what all attempts share. */

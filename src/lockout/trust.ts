@@ -1,3 +1,4 @@
+import { toWaitSeconds } from '../base/duration.js';
 import { patiently } from '../base/timeout.js';
 import type { StoredItem } from '../counters/stored-item.js';
 import type { CounterName } from '../identity/keys.js';
@@ -7,7 +8,7 @@ import { deviceRule } from './derived-rules.js';
 import { findDevice, issueDevice, type Owner } from './devices.js';
 import { revocationOf, revokedAt } from './revocation.js';
 import type { Rule } from './rules.js';
-import { judge } from './verdict.js';
+import { judge, tally } from './verdict.js';
 
 /**
  * A device token for a proof that began at `sinceMs`. Returns undefined if the account's devices were revoked since
@@ -26,8 +27,20 @@ export async function deviceTokenFor(
   return issueDevice(keys, owner, revokedAtMs, now());
 }
 
-/** Whether one of the tokens would count as a trusted device now. It asks the store, since memory could be wrong. */
-export async function isWorking(context: Context<readonly Rule[]>, owner: Owner, tokens: unknown): Promise<boolean> {
+/** What a device token is worth now. */
+export interface TokenState {
+  /** The wrong passwords that it may still send. Zero if it does not count as a trusted device now. */
+  readonly triesLeft: number;
+  /** Present if it is locked, and will work again after this wait. */
+  readonly retryAfterSeconds?: number;
+}
+
+/** For the owner's token among `tokens`. It asks the store, since memory could be wrong. */
+export async function stateOfToken(
+  context: Context<readonly Rule[]>,
+  owner: Owner,
+  tokens: unknown,
+): Promise<TokenState> {
   const { keys, inForce, now, store } = context;
   async function read(counter: CounterName): Promise<Item> {
     const key = counter.key();
@@ -36,14 +49,18 @@ export async function isWorking(context: Context<readonly Rule[]>, owner: Owner,
 
   await context.loadPatiently();
   const device = findDevice(keys, owner, tokens, now());
-  if (!device) return false;
+  if (!device) return { triesLeft: 0 };
   const rule = deviceRule(inForce().limits);
   const account = keys.subject('resource', owner.resource);
   const [revocation, counter] = await Promise.all([
     read(revocationOf(keys, account.hash)),
     read(keys.counter(account, rule.storedName, device.id)),
   ]);
-  const { state } = judge(counter, rule, now());
-  const isLocked = state === 'locked' && rule.mode === 'enforce';
-  return revokedAt(revocation) <= device.generation && state !== 'revoked' && !isLocked;
+  const { state, untilMs = 0 } = judge(counter, rule, now());
+  if (revokedAt(revocation) > device.generation || state === 'revoked') return { triesLeft: 0 };
+  if (state === 'locked' && rule.mode === 'enforce') {
+    const isLastLock = (counter.strikes ?? 0) + 1 >= rule.maxLocks;
+    return isLastLock ? { triesLeft: 0 } : { triesLeft: 0, retryAfterSeconds: toWaitSeconds(untilMs - now()) };
+  }
+  return { triesLeft: Math.max(1, rule.maxFailures - tally(counter, rule, now()).tickets.length) };
 }

@@ -137,7 +137,14 @@ test('a link names its account, and a second opening shows that the cookie was k
 
 test.each([
   ['is revoked', ({ lockout }) => lockout.unlock({ resource: ALICE }, { revokeDevices: true })],
-  ['is locked', ({ lockout }, device) => fail(lockout, 5, { resource: ALICE, device })],
+  [
+    'is locked for the second time',
+    async ({ lockout, world }, device) => {
+      await fail(lockout, 5, { resource: ALICE, device });
+      world.pass(300);
+      await fail(lockout, 5, { resource: ALICE, device });
+    },
+  ],
   [
     'is used up',
     ({ lockout, world }, device) =>
@@ -152,6 +159,17 @@ test.each([
   const reply = await context.open({ token: context.token() });
   expectDocumented('POST', '/unlock', reply);
   expect([reply.status, reply.body.reason, reply.headers.has('Set-Cookie')]).toEqual([400, 'void', false]);
+});
+
+test('a link that is locked for the first time says how long it is paused, and then works', async () => {
+  const { ask, open, token, lockout, world } = app();
+  await ask(ALICE);
+  await fail(lockout, 5, { resource: ALICE, device: tokensIn(await open({ token: token() })) });
+  const reply = await open({ token: token() });
+  expectDocumented('POST', '/unlock', reply);
+  expect([reply.status, reply.body.retryAfterSeconds, reply.headers.has('Set-Cookie')]).toEqual([429, 300, false]);
+  world.pass(300);
+  expect((await open({ token: token() })).status).toBe(200);
 });
 
 test("a link keeps a token that works, replaces one that does not, and pushes out no other account's", async () => {

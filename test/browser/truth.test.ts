@@ -86,6 +86,44 @@ describe('the mailed link', () => {
     expect([await page.isMessageInView(), await page.context().cookies()]).toEqual([true, []]);
   });
 
+  test('that is locked says until when, and then that it works again', async () => {
+    const { name, page } = await lockedVisitor(PHONE);
+    const link = await linkFor(page, name);
+    await page.goto(link);
+    await eventually(page.message).toMatch(/now trusted/);
+    await lockOut(page, name);
+    await page.goto(link);
+    await eventually(page.message).toMatch(/link is paused.* again in 5 minutes/);
+    await page.clock.fastForward('05:01');
+    await eventually(page.message).toMatch(/works again. Reload/);
+    expect(page.url()).toBe(link);
+  });
+
+  test('that is new gives all its tries to a browser that has used some of an earlier one', async () => {
+    const { name, page } = await lockedVisitor();
+    for (const link of await inTurn(2, () => linkFor(page, name))) {
+      await page.goto(link);
+      await eventually(page.message).toMatch(/now trusted/);
+      await page.signIn(name, 'wrong');
+      expect(await page.message()).toMatch(/1 attempt left/);
+    }
+  });
+
+  test('that is bad has a next step for someone who is signed in', async () => {
+    const page = await visit(url);
+    await page.signIn(await newAccount(), 'right');
+    await page.goto(`${url}/#unlock=junk`);
+    await eventually(page.message).toMatch(/expired or is incomplete. If it was for another account, sign out/);
+  });
+
+  test('is promised in view on a phone', async () => {
+    const { page } = await lockedVisitor(PHONE);
+    await page.evaluate('scrollTo(0, 0)');
+    await ask(page);
+    const { y, height } = await page.locator('#link-message').boundingBox();
+    expect([y >= 0, y + height <= PHONE.viewport.height]).toEqual([true, true]);
+  });
+
   test('that is locked leaves a trusted browser trusted', async () => {
     const { name, page: thief } = await lockedVisitor();
     const [stolen, good] = await inTurn(2, () => linkFor(thief, name));
@@ -95,7 +133,7 @@ describe('the mailed link', () => {
     await eventually(thief.message).toMatch(/now trusted/);
     await lockOut(thief, name);
     await owner.goto(stolen);
-    await eventually(owner.message).toMatch(/no longer works/);
+    await eventually(owner.message).toMatch(/is paused/);
     await owner.signIn(name, 'right');
     expect(await owner.isSignedIn()).toBe(true);
   });
@@ -181,13 +219,71 @@ describe('the page', () => {
     await page.signIn(name, 'right');
     expect(await page.message()).toMatch(/blocked for now. Try again in 7 minutes/);
     await page.clock.fastForward('05:01');
-    await eventually(page.message).toMatch(/blocked for now. Try again in 2 minutes/);
+    await eventually(page.message).toMatch(/was blocked, with 2 minutes to go/);
     await page.clock.fastForward('02:00');
     await eventually(page.message).toBe('You can try again now.');
     await page.route('**/login', fulfilling(refusalProblem({ reason: 'denied', rule: 'deny', retryAfterSeconds: 60 })));
     await page.signIn(name, 'right');
     await page.clock.fastForward('02:00');
     expect(await page.message()).toMatch(/blocked. Try another network, or contact support/);
+  });
+
+  test('says of a remembered lock or ban that it may have been lifted, and lets a newer message show', async () => {
+    const { name, page } = await lockedVisitor();
+    const doubt = page.locator('#lock').getByText(/may have been lifted/);
+    expect(await doubt.isVisible()).toBe(false);
+    await page.reload();
+    expect(await doubt.isVisible()).toBe(true);
+    await page.signIn(name, 'right');
+    expect(await doubt.isVisible()).toBe(false);
+
+    await page.route('**/login', ban(29 * 86_400));
+    await page.signIn(name, 'right');
+    await page.reload();
+    expect(await page.message()).toMatch(/was blocked, with 29 days to go. That may have been lifted/);
+    await page.route('**/login', (route) => route.fulfill({ status: 502 }));
+    await page.signIn(name, 'right');
+    expect(await page.message()).toMatch(/went wrong on our side/);
+  });
+
+  test.each([
+    [49 * 3600, 0, /Try again in 2 days and 1 hour,/],
+    [7200, 0, /Try again in 2 hours,/],
+    [11, 1, /^Your network is blocked for now too.$/],
+  ])('gives only the longer wait of a lock and a ban of %i s', async (seconds, countdowns, message) => {
+    const { name, page } = await lockedVisitor();
+    await page.route('**/login', ban(seconds));
+    await page.signIn(name, 'right');
+    expect([await page.countdowns(), await page.message()]).toEqual([countdowns, expect.stringMatching(message)]);
+    await page.name.fill('other');
+    if (seconds < 60) expect(await page.message()).toMatch(/Try again in \d+ seconds/);
+  });
+
+  test('notices within a minute that a session in view has ended', async () => {
+    const [name, page] = await Promise.all([newAccount(), visit(url)]);
+    await page.signIn(name, 'right');
+    await operate(`user disable ${name}`);
+    await page.clock.fastForward('00:30');
+    await eventually(page.message).toBe('Your session has ended. Sign in again.');
+  });
+
+  test('does not claim a session that it cannot check', async () => {
+    const page = await visit(url);
+    await page.signIn(await newAccount(), 'right');
+    await page.route('**/me', ban(3600));
+    await page.clock.fastForward('00:30');
+    await eventually(page.isSignedIn).toBe(false);
+    await page.unroute('**/me');
+    await page.clock.fastForward('00:30');
+    await eventually(page.isSignedIn).toBe(true);
+  });
+
+  test('hides the password again after a session from another tab', async () => {
+    const page = await visit(url);
+    await page.getByRole('button', { name: 'Show' }).click();
+    await (await page.newTab()).signIn(await newAccount(), 'right');
+    await page.getByRole('button', { name: 'Sign out' }).click();
+    expect(await page.password.getAttribute('type')).toBe('password');
   });
 
   test('shows a lock in a second tab, and ends it there with a sign-in from the first', async () => {
@@ -214,7 +310,7 @@ describe('the page', () => {
   });
 
   test.each([
-    ['a ban', ban(120), /blocked for now. Try again in 2 minutes/],
+    ['a ban', ban(120), /blocked for now/],
     ["WAF's limit", fulfilling(refusalProblem({ reason: 'rate', retryAfterSeconds: 60 })), /Too many .* in 1 minute/],
     ["the gateway's throttle", fulfilling(GATEWAY_RESPONSES.THROTTLED), /Too many requests .* in a moment/],
     [
@@ -279,7 +375,7 @@ describe('the page', () => {
     const page = await visit(url, PHONE);
     await page.route('**/login', fulfilling(refusalProblem({ reason: 'locked', retryAfterSeconds: 30 * 86_400 - 60 })));
     await page.signIn('long', 'any');
-    expect(await page.getByRole('timer').textContent()).toBe('29 days, 23 hours');
+    expect(await page.getByRole('timer').textContent()).toBe('30 days');
     expect([await page.accessibilityFaults(), await page.evaluate('document.documentElement.scrollWidth')]).toEqual([
       [],
       320,

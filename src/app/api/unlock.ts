@@ -1,6 +1,6 @@
 import type { APIGatewayProxyEvent } from 'aws-lambda';
 import { deviceCookie, devicesIn, redeem } from '../../http/device-cookie.js';
-import { problem } from '../../http/problem.js';
+import { problem, refusalProblem } from '../../http/problem.js';
 import type { HttpResponse } from '../../http/response.js';
 import { headersIn } from '../../http/sources/event.js';
 import { createLockout } from '../../index.js';
@@ -29,10 +29,11 @@ export function unlockHandler(runtime: Runtime, accounts: Pick<Accounts, 'find'>
       findAccount(accounts, username),
       redeem(lockout, held, { resource: username, device }),
     ]);
-    if (!account || account.disabled || !redeemed) {
-      return problem(400, 'This link no longer works; sign in, or ask for a new one.', { reason: 'void' });
-    }
-    return withCookie(json({ username, wasTrusted: redeemed.wasTrusted }), redeemed.cookie);
+    const { cookie, wasTrusted, retryAfterSeconds } = redeemed;
+    const isActive = account !== undefined && !account.disabled;
+    if (isActive && cookie) return withCookie(json({ username, wasTrusted }), cookie);
+    if (isActive && retryAfterSeconds) return refusalProblem({ reason: 'locked', retryAfterSeconds });
+    return problem(400, 'This link no longer works; sign in, or ask for a new one.', { reason: 'void' });
   }
   return apiHandler(runtime, trustBrowser).use(limitGuard(MAIL_ROUTES.unlock, runtime));
 }

@@ -22,7 +22,7 @@ export async function openLink(): Promise<void> {
   update({ notice: { kind: 'link-checking' } });
   const notice = await redeem(location.hash.replace(/^#unlock=?/, ''));
   // A link that may yet work stays in the address, so that a reload tries it again.
-  const mayYetWork = notice.kind === 'link-delayed' || notice.kind === 'link-not-kept';
+  const mayYetWork = ['link-delayed', 'link-paused', 'link-not-kept'].includes(notice.kind);
   if (!mayYetWork) history.replaceState(null, '', location.pathname + location.search);
   if (notice.kind !== 'link-trusted') return update({ notice });
   update({ notice, name: notice.account, locks: locksWith(notice.account), asking: undefined });
@@ -39,8 +39,9 @@ async function redeem(token: string): Promise<LinkResult> {
 }
 
 function resultOf(reply: Reply): LinkResult {
-  const { isFromApi, status, reason, username: account, wasTrusted } = reply;
+  const { isFromApi, status, reason, username: account, wasTrusted, retryAfterSeconds = 0 } = reply;
   if (account) return { kind: wasTrusted ? 'link-trusted' : 'link-not-kept', account };
+  if (reason === 'locked') return { kind: 'link-paused', endsAtMs: Date.now() + retryAfterSeconds * 1000 };
   if (isFromApi && status === 200) return { kind: 'link-unchecked' };
   if (isFromApi && (status === 400 || status === 404)) return { kind: reason === 'void' ? 'link-dead' : 'link-broken' };
   return { kind: 'link-delayed', trouble: troubleIn(reply) };

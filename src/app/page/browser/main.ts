@@ -9,6 +9,9 @@ import { state, update, watch } from './state.js';
 
 const TICK_MS = 250;
 
+/** Two checks fit into the minute for which the page trusts one. */
+const CHECK_SESSION_MS = 25_000;
+
 function onNameTyped(): void {
   const { notice, asking } = state;
   const isAboutName = notice && ('name' in notice || notice.kind === 'link-trusted');
@@ -20,17 +23,18 @@ function onNameTyped(): void {
 }
 
 // The button is never disabled. That would take the focus from a keyboard user, and support may lift a lock early.
-byId('form').addEventListener('submit', async (event) => {
+byId('form').addEventListener('submit', (event) => {
   event.preventDefault();
-  await signIn();
-  if (state.session) update({ isPasswordShown: false });
+  signIn();
 });
 fields.username.addEventListener('input', onNameTyped);
 byId('reveal').addEventListener('click', () => update({ isPasswordShown: !state.isPasswordShown }));
 byId('send-link').addEventListener('click', askForLink);
 byId('sign-out').addEventListener('click', signOut);
 addEventListener('hashchange', openLink);
-document.addEventListener('visibilitychange', () => document.hidden || checkSession());
+const checkSessionInView = (): unknown => document.hidden || checkSession();
+document.addEventListener('visibilitychange', checkSessionInView);
+setInterval(checkSessionInView, CHECK_SESSION_MS);
 
 // The browser may have filled the form in already.
 update({ name: fields.username.value || state.name });

@@ -20,6 +20,8 @@ export async function checkSession(): Promise<void> {
   if (state.session?.bearer !== session.bearer) return;
   noteBan(reply);
   if (reply.isFromApi && reply.status === 401) return endSession();
+  // A blocked network is never told whether its session holds.
+  if (reply.username || reply.reason === 'denied') update({ confirmedAtMs: reply.username ? Date.now() : 0 });
   // What a link came to matters more than this check.
   const isAboutLink = [notice, state.notice].some((one) => one?.kind.startsWith('link-'));
   if (!isAboutLink) update({ notice: reply.username ? undefined : troubleIn(reply) });

@@ -37,11 +37,18 @@ function changesAfter(reply: Reply, name: string, hadAnswer: boolean): Partial<S
   if (kind === 'busy' || kind === 'invalid') return { notice: { kind, name } };
   if (kind !== 'locked') return { notice: { kind, name, attemptsLeft: attemptsRemaining }, locks: locksWith(name) };
 
-  const lock: Lock = { name, endsAtMs: Date.now() + retryAfterSeconds * 1000, seconds: retryAfterSeconds, siteWide };
+  const toldAtMs = Date.now();
+  const lock: Lock = {
+    name,
+    toldAtMs,
+    endsAtMs: toldAtMs + retryAfterSeconds * 1000,
+    seconds: retryAfterSeconds,
+    siteWide,
+  };
   const known = lockOn(state, name);
   const isKnown = known && reply.status === 429 && Math.abs(known.endsAtMs - lock.endsAtMs) < SAME_LOCK_MS;
   return isKnown
-    ? { notice: { kind: 'still-locked', name } }
+    ? { notice: { kind: 'still-locked', name }, locks: locksWith(name, { ...known, toldAtMs }) }
     : { notice: { kind, name }, locks: locksWith(name, lock) };
 }
 

@@ -16,6 +16,8 @@ export interface Lock {
   readonly name: string;
   readonly endsAtMs: number;
   readonly seconds: number;
+  /** When the server last said so. */
+  readonly toldAtMs?: number;
   /** Sign-ins from new devices are paused for everyone, so the lock says nothing about this name. */
   readonly siteWide?: boolean;
   /** Present once a link has been asked for during this lock. */
@@ -46,6 +48,7 @@ export interface Verdict {
 export type LinkResult =
   | { readonly kind: 'link-checking' | 'link-broken' | 'link-dead' | 'link-unchecked' }
   | { readonly kind: 'link-trusted' | 'link-not-kept'; readonly account: string }
+  | { readonly kind: 'link-paused'; readonly endsAtMs: number }
   | { readonly kind: 'link-delayed'; readonly trouble: Trouble };
 
 export type Notice =
@@ -56,6 +59,7 @@ interface Shared {
   readonly session?: Session;
   readonly locks: readonly Lock[];
   readonly banEndsAtMs?: number;
+  readonly banToldAtMs?: number;
   /** Counts the replies to sign-ins, so that other tabs know when their last one is out of date. */
   readonly attempts: number;
 }
@@ -65,6 +69,9 @@ export interface State extends Shared {
   readonly name: string;
   /** The last thing that happened in this tab. */
   readonly notice?: Notice;
+  readonly openedAtMs: number;
+  /** When the session was last known to hold. */
+  readonly confirmedAtMs: number;
   readonly isSigningIn?: boolean;
   readonly isPasswordShown?: boolean;
   /** A request for a link that is under way, or that failed. */
@@ -74,7 +81,12 @@ export interface State extends Shared {
 const SHARED_KEY = 'sign-in';
 const NAME_KEY = 'sign-in-name';
 
-export let state: State = { ...readShared(), name: stored(() => sessionStorage.getItem(NAME_KEY)) ?? '' };
+export let state: State = {
+  ...readShared(),
+  name: stored(() => sessionStorage.getItem(NAME_KEY)) ?? '',
+  openedAtMs: Date.now(),
+  confirmedAtMs: Date.now(),
+};
 
 let onChange = (): void => {};
 
@@ -85,12 +97,19 @@ export function watch(listener: () => void): void {
 
 export function update(changes: Partial<State>): void {
   const before = JSON.stringify(sharedPartOf(state));
-  state = { ...state, ...changes };
+  state = changed(changes);
   const after = JSON.stringify(sharedPartOf(state));
   if (after !== before) stored(() => localStorage.setItem(SHARED_KEY, after));
   // A reload puts a locked name back into the form, so that its countdown goes on.
   stored(() => sessionStorage.setItem(NAME_KEY, lockOn(state, state.name) ? state.name : ''));
   onChange();
+}
+
+/** A session that begins or ends, in any tab, hides the password for whoever types next. */
+function changed(changes: Partial<State>): State {
+  const next = { ...state, ...changes };
+  const isSameSession = next.session?.bearer === state.session?.bearer;
+  return isSameSession ? next : { ...next, isPasswordShown: false, confirmedAtMs: Date.now() };
 }
 
 export function isSameName(a: string, b: string): boolean {
@@ -109,8 +128,8 @@ export function locksWith(name: string, lock?: Lock): Lock[] {
   return lock ? [...others, lock] : others;
 }
 
-function sharedPartOf({ session, locks, banEndsAtMs, attempts }: Shared): Shared {
-  return { session, locks, banEndsAtMs, attempts };
+function sharedPartOf({ session, locks, banEndsAtMs, banToldAtMs, attempts }: Shared): Shared {
+  return { session, locks, banEndsAtMs, banToldAtMs, attempts };
 }
 
 function readShared(): Shared {
@@ -135,6 +154,6 @@ addEventListener('storage', ({ key }) => {
   if (key !== SHARED_KEY && key !== null) return;
   const shared = readShared();
   const isOutdated = shared.attempts !== state.attempts || shared.session?.bearer !== state.session?.bearer;
-  state = { ...state, ...shared, notice: isOutdated ? undefined : state.notice };
+  state = changed({ ...shared, notice: isOutdated ? undefined : state.notice });
   onChange();
 });

@@ -6,8 +6,8 @@ import { type Trouble, update } from './state.js';
 export function noteBan({ isFromApi, status, reason, banned, retryAfterSeconds = 0 }: Reply): void {
   // The gateway and WAF also refuse for the rate, before the API has seen the request.
   const wasChecked = isFromApi && status < 500 && reason !== 'rate';
-  if (banned) update({ banEndsAtMs: Date.now() + retryAfterSeconds * 1000 });
-  else if (wasChecked) update({ banEndsAtMs: undefined });
+  if (banned) update({ banEndsAtMs: Date.now() + retryAfterSeconds * 1000, banToldAtMs: Date.now() });
+  else if (wasChecked) update({ banEndsAtMs: undefined, banToldAtMs: undefined });
 }
 
 export function troubleIn({ status, reason, banned, retryAfterSeconds: seconds = 60 }: Reply): Trouble {

@@ -7,11 +7,9 @@ export interface Message {
 }
 
 const NO_MESSAGE: Message = { text: '', isError: false };
-const UNITS = [
-  ['day', 86_400],
-  ['hour', 3600],
-  ['minute', 60],
-] as const;
+
+/** What the server said longer ago than this, or before the page was opened, is only remembered. */
+const FRESH_MS = 60_000;
 
 /** A wait this short would be over before its message had been read. */
 const MOMENT_SECONDS = 5;
@@ -22,18 +20,31 @@ const OVER_FOR_MS = 600_000;
 const error = (text: string): Message => ({ text, isError: true });
 const plain = (text: string): Message => ({ text, isError: false });
 
-/** The lock on the name in the form, while it lasts. */
+/** The lock on the name in the form, while it lasts. A ban that lasts longer makes its wait beside the point. */
 export function runningLock(state: State, nowMs: number): Lock | undefined {
   const lock = lockOn(state, state.name);
-  return lock && lock.endsAtMs > nowMs ? lock : undefined;
+  return lock && lock.endsAtMs > Math.max(nowMs, state.banEndsAtMs ?? 0) ? lock : undefined;
+}
+
+/** Support can lift a lock or a ban at any time. */
+export function mayBeLifted(toldAtMs: number | undefined, { openedAtMs }: State, nowMs: number): boolean {
+  return toldAtMs === undefined || toldAtMs < openedAtMs || nowMs - toldAtMs > FRESH_MS;
+}
+
+export function sessionText(
+  { confirmedAtMs }: State,
+  nowMs: number,
+): { readonly title: string; readonly lead: string } {
+  if (nowMs - confirmedAtMs < FRESH_MS) return { title: 'You are signed in', lead: 'Signed in as' };
+  return { title: 'We cannot check your session', lead: 'You last signed in as' };
 }
 
 export function messageOf(state: State, nowMs: number): Message {
   const { notice, banEndsAtMs = 0, session } = state;
   if (state.isSigningIn) return NO_MESSAGE;
-  if (banEndsAtMs > nowMs && notice?.kind !== 'link-delayed') return error(banText(banEndsAtMs - nowMs));
   const told = notice && noticeText(notice, state, nowMs);
   if (told) return told;
+  if (banEndsAtMs > nowMs) return error(banText(state, nowMs, !session && runningLock(state, nowMs) !== undefined));
   const ends = [
     banEndsAtMs,
     lockOn(state, state.name)?.endsAtMs ?? 0,
@@ -69,10 +80,8 @@ export function mailText(state: State, lock: Lock, nowMs: number): string {
 
 /** A clock up to a day, and words above that. */
 export function countdownText(seconds: number): string {
-  const [days = 0, hours = 0, minutes = 0] = [seconds / 86_400, (seconds / 3600) % 24, (seconds / 60) % 60].map(
-    Math.floor,
-  );
-  if (days > 0) return hours > 0 ? `${count(days, 'day')}, ${count(hours, 'hour')}` : count(days, 'day');
+  if (seconds > 86_400) return roughly(seconds);
+  const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60];
   const pad = (part: number): string => String(part).padStart(2, '0');
   return `${hours > 0 ? `${hours}:${pad(minutes)}` : minutes}:${pad(seconds % 60)}`;
 }
@@ -80,7 +89,8 @@ export function countdownText(seconds: number): string {
 /** Returns undefined once the notice's cause is over. */
 function noticeText(notice: Notice, state: State, nowMs: number): Message | undefined {
   if ('name' in notice) return verdictText(notice, state, nowMs);
-  const nextStep = state.session ? '' : ' Try to sign in, and ask for a new one if you are locked out.';
+  const firstStep = state.session ? 'If it was for another account, sign out. Then try to sign in' : 'Try to sign in';
+  const nextStep = ` ${firstStep}, and ask for a new one if you are locked out.`;
   switch (notice.kind) {
     case 'session-ended':
       return plain('Your session has ended. Sign in again.');
@@ -94,6 +104,11 @@ function noticeText(notice: Notice, state: State, nowMs: number): Message | unde
       return error(`This link has expired or is incomplete.${nextStep}`);
     case 'link-dead':
       return error(`This link no longer works.${nextStep}`);
+    case 'link-paused': {
+      if (notice.endsAtMs <= nowMs) return plain('Your link works again. Reload this page to use it.');
+      const wait = roughly((notice.endsAtMs - nowMs) / 1000);
+      return error(`This link is paused after too many wrong passwords. Open it again in ${wait}.`);
+    }
     case 'link-unchecked':
       return plain('Try to sign in now. If you are still locked out, ask for a new link.');
     case 'link-not-kept':
@@ -102,6 +117,9 @@ function noticeText(notice: Notice, state: State, nowMs: number): Message | unde
       );
     case 'link-trusted':
       return plain(trustedText(notice.account, state));
+    case 'banned':
+      // `messageOf` tells of a ban, whether or not this tab heard of it.
+      return undefined;
     case 'link-delayed': {
       const cause = troubleText(notice.trouble, state, nowMs);
       return error(`${cause ? `${cause} Then reload` : 'Reload'} this page to use your link.`);
@@ -144,7 +162,7 @@ function verdictText({ kind, name, attemptsLeft }: Verdict, state: State, nowMs:
 }
 
 /** Returns undefined once the wait is over. */
-function troubleText(trouble: Trouble, { banEndsAtMs = 0 }: State, nowMs: number): string | undefined {
+function troubleText(trouble: Trouble, state: State, nowMs: number): string | undefined {
   switch (trouble.kind) {
     case 'offline':
       return 'We could not reach the server. Check your connection and try again.';
@@ -153,7 +171,7 @@ function troubleText(trouble: Trouble, { banEndsAtMs = 0 }: State, nowMs: number
     case 'denied':
       return 'Your network is blocked. Try another network, or contact support.';
     case 'banned':
-      return banEndsAtMs > nowMs ? banText(banEndsAtMs - nowMs) : undefined;
+      return (state.banEndsAtMs ?? 0) > nowMs ? banText(state, nowMs, false) : undefined;
     case 'too-many-requests':
       if (trouble.seconds <= MOMENT_SECONDS) return 'Too many requests right now. Try again in a moment.';
       if (trouble.endsAtMs <= nowMs) return undefined;
@@ -161,8 +179,16 @@ function troubleText(trouble: Trouble, { banEndsAtMs = 0 }: State, nowMs: number
   }
 }
 
-function banText(leftMs: number): string {
-  return `Your network is blocked for now. Try again in ${roughly(leftMs / 1000)}, or from another network.`;
+/** With `hasBanner`, a lock's banner already shows a longer wait. */
+function banText(state: State, nowMs: number, hasBanner: boolean): string {
+  const { banEndsAtMs = 0, banToldAtMs } = state;
+  const wait = roughly((banEndsAtMs - nowMs) / 1000);
+  if (mayBeLifted(banToldAtMs, state, nowMs)) {
+    const was = `Your network was blocked${hasBanner ? ' too' : `, with ${wait} to go`}.`;
+    return `${was} That may have been lifted since, so you can try now.`;
+  }
+  if (hasBanner) return 'Your network is blocked for now too.';
+  return `Your network is blocked for now. Try again in ${wait}, or from another network.`;
 }
 
 function trustedText(account: string, { session }: State): string {
@@ -173,8 +199,15 @@ function trustedText(account: string, { session }: State): string {
 
 /** Rounded up, so that nobody is told to come back too early. */
 function roughly(seconds: number): string {
-  const [unit, length] = UNITS.find(([, one]) => seconds === one || seconds >= 2 * one) ?? UNITS[2];
-  return count(Math.ceil(seconds / length), unit);
+  if (seconds <= 59) return count(Math.ceil(seconds), 'second');
+  const minutes = Math.ceil(seconds / 60);
+  if (minutes < 24 * 60) return inTwoUnits(minutes, 'minute', 60, 'hour');
+  return inTwoUnits(Math.ceil(minutes / 60), 'hour', 24, 'day');
+}
+
+function inTwoUnits(total: number, small: string, smallInLarge: number, large: string): string {
+  const [larges, smalls] = [Math.floor(total / smallInLarge), total % smallInLarge];
+  return [larges > 0 && count(larges, large), smalls > 0 && count(smalls, small)].filter(Boolean).join(' and ');
 }
 
 function count(number: number, noun: string): string {
