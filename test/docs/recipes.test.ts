@@ -101,11 +101,12 @@ describe('the paid API', () => {
   });
 
   test('takes top-ups, which add up, leave the use as it is, and end with the period', async () => {
-    const { call, customer, tokens, topUp, limitOf } = await start(2500, ['top-up']);
+    const { app, call, customer, tokens, topUp, limitOf } = await start(2500, ['top-up', 'usage']);
     await call();
     await inTurn(2, () => topUp(customer, 5000));
     const plan = () => ({ limit: limitOf(customer), resetsAt: customer.subscribedAt });
     expect(await tokens.peek('acme', plan())).toMatchObject({ used: 600, remaining: 11_900 });
+    expect(await (await app.request('/usage')).json()).toMatchObject({ used: 600, limit: 12_500 });
     vi.setSystemTime(Date.UTC(2027, 1, 28));
     expect(await tokens.peek('acme', plan())).toMatchObject({ used: 0, remaining: 2500 });
   });

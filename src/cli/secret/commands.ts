@@ -13,7 +13,7 @@ export async function rotate({ secretsManager, keyring }: Deployment, revoke: bo
   const nowMs = Date.now();
   await rotateAtOnce(secretsManager.client, secretsManager.secretId, { revoke, now: () => nowMs });
   const effect = revoke
-    ? 'Within five minutes, no earlier device token, session or link works.'
+    ? 'Within five minutes, no earlier device token, session or link works. Until then, a new one may be refused too.'
     : 'Device tokens, sessions and links work until they run out.';
   return {
     json: { rotatedAt: new Date(nowMs).toISOString(), revoked: revoke },
