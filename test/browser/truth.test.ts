@@ -337,7 +337,9 @@ describe('the page', () => {
     await page.route('**/me', reply);
     await page.reload();
     await eventually(page.message).toMatch(words);
-    expect(await page.isSignedIn()).toBe(true);
+    // The session is kept. But a blocked network cannot have it checked, so there the page makes no claim.
+    const hasSession = await page.getByRole('button', { name: 'Sign out' }).isVisible();
+    expect([hasSession, await page.isSignedIn()]).toEqual([true, !/blocked/.test(words.source)]);
   });
 
   test('answers a submit during a lock', async () => {

@@ -190,11 +190,14 @@ describe('on call', () => {
 
   test("every command of the runbook runs, with an attack's own hashes", async () => {
     const { key, client } = await attacked();
+    await local('user add entered@example.com', Readable.from(['password']));
     const runbook = readFileSync('docs/operating.md', 'utf8').split('## Alarms')[1];
     const commands = [...runbook.matchAll(/^npm run cli -- (.+?)(?: +# .*)?$/gm)].map(([, line]) => line);
     expect(commands.length).toBeGreaterThan(10);
     for (const line of commands) {
-      const { code, stderr } = await local(line.replace('<key>', key).replace('<client>', client));
+      const { code, stderr } = await local(
+        line.replace('<name>', 'entered@example.com').replace('<key>', key).replace('<client>', client),
+      );
       expect([line, code, stderr]).toEqual([line, 0, '']);
     }
   });
