@@ -87,18 +87,18 @@ export async function followBody(source: BodyReader, following: Following): Prom
   return { read, cancel };
 }
 
-/** Starts reads for as long as they are answered within this turn of the event loop. */
+/** Starts reads for as long as each is answered at once. On Node 24 a Blob takes up to two turns of the event loop. */
 async function readAhead(
   read: () => Promise<Read>,
   bytesRead: () => number,
 ): Promise<{ readonly reads: Promise<Read>[]; readonly isComplete: boolean }> {
   const reads: Promise<Read>[] = [];
-  const turnIsOver = nextTurn(undefined);
   // The second read is always made, because a text of any size is one chunk.
   while (reads.length < 2 || (reads.length < CHUNKS_READ_AHEAD && bytesRead() < BYTES_READ_AHEAD)) {
     const next = read();
     reads.push(next);
-    const answer = await Promise.race([next.catch(() => undefined), turnIsOver]);
+    const twoTurns = nextTurn().then(() => nextTurn(undefined));
+    const answer = await Promise.race([next.catch(() => undefined), twoTurns]);
     if (!answer || answer.done) return { reads, isComplete: answer !== undefined };
   }
   return { reads, isComplete: false };

@@ -146,7 +146,7 @@ describe.each(Object.entries(STREAMING_FRONT_ENDS))('%s', (_, front) => {
     expect(app.endings()).toEqual([[200, false, true]]);
   });
 
-  test.runIf(!front.runsOn)(
+  test.runIf(!front.runsOn && !front.needsOpenStream)(
     'a client that leaves while the guard waits for the store leaves no slot held',
     async () => {
       const answer = newAnswer();

@@ -81,6 +81,10 @@ export const STREAMING_FRONT_ENDS = {
     runsOn: true,
     serve: (guard, reply) => onStreamingLambda(() => streamHandle(honoApp(guard, reply)), takingAll),
   },
-  'middy 6, with a Node stream': inMiddy(middy6, { streamifyResponse: true }, toNodeStream),
+  // Node 24 neither reads nor destroys a source that is piped into a closed stream. Lambda's stream is always open.
+  'middy 6, with a Node stream': {
+    ...inMiddy(middy6, { streamifyResponse: true }, toNodeStream),
+    needsOpenStream: true,
+  },
   'middy 7, with a web stream': inMiddy(middy7, { executionMode: executionModeStreamifyResponse }, (body) => body),
 };
