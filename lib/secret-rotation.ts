@@ -2,13 +2,18 @@ import { type Duration, Stack } from 'aws-cdk-lib';
 import { Grant, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import { CfnRotationSchedule, type ISecret } from 'aws-cdk-lib/aws-secretsmanager';
 import { Construct } from 'constructs';
-import { DAY_MS, type Duration as DurationText, isAmbiguous, mustBeDuration, toMs } from '../src/base/duration.js';
+import {
+  DAY_MS,
+  type Duration as DurationText,
+  HOUR_MS,
+  isAmbiguous,
+  mustBeDuration,
+  toMs,
+} from '../src/base/duration.js';
 import type { Schema } from '../src/base/validate.js';
 import { nodeFunction, prebuilt } from './node-function.js';
 
 export type Interval = Duration | DurationText;
-
-const HOUR_MS = 3_600_000;
 
 export const intervalSchema: Schema<Interval> = mustBeDuration((given) => {
   if (typeof given === 'string' ? isAmbiguous(given) : !Object(given).toMilliseconds) return false;

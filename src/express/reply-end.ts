@@ -80,7 +80,7 @@ export function finishWithReply(
     const number = ++handlersStarted;
     isHandlerIdle = false;
     return () => {
-      // Otherwise it has passed the request on.
+      // A handler that a later one has followed has only passed the request on.
       if (number !== handlersStarted) return;
       isHandlerIdle = true;
       if (hasClientLeft) finishNow();

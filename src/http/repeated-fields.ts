@@ -1,5 +1,6 @@
 // A guard may read a repeated field's first value and the handler its last. Then one name is counted and another tried.
 // So where a field is repeated, a callback is run again on both readings of the request, and has to agree with itself.
+import { parseJson } from '../base/text.js';
 import { isRecord } from '../base/validate.js';
 import type { Incoming, Reading, Side } from './incoming.js';
 import { type Body, isFormData } from './request.js';
@@ -69,7 +70,8 @@ async function oneValueInBody(
   if (typeof body === 'string') {
     const kept = oneValueInText(body, side);
     // JSON may hold what looks like repeated fields. Escaped like this, it is the same JSON and no longer that form.
-    return { body: kept !== undefined && isJson(body) ? body.replaceAll('&', '\\u0026') : kept };
+    const isJson = kept !== undefined && parseJson(body) !== undefined;
+    return { body: isJson ? body.replaceAll('&', '\\u0026') : kept };
   }
   if (!isFormData(body))
     return { body: /json/i.test(contentType.split(';')[0] ?? '') ? undefined : oneValueInObject(body, side) };
@@ -96,15 +98,6 @@ function oneOfEach<Field>(fields: readonly Field[], nameOf: (field: Field) => st
     if (side === 'last' || !byName.has(name)) byName.set(name, field);
   }
   return byName.size < fields.length ? [...byName.values()] : undefined;
-}
-
-function isJson(text: string): boolean {
-  try {
-    JSON.parse(text);
-    return true;
-  } catch {
-    return false;
-  }
 }
 
 function isRepeated(value: unknown): value is unknown[] {

@@ -12,7 +12,7 @@ import type { Store } from '../store/contract.js';
 import type { CheckedOptions } from './options.js';
 import { keepSecret } from './secret-keeper.js';
 
-/** The rest is enough for a healthy store, so the decision still ends in time. */
+/** A refresh of the secret may take this share of `timeoutMs`, which leaves a healthy store enough time. */
 const REFRESH_SHARE_OF_DEADLINE = 0.75;
 
 /** What every kind of limiter works with. `Limits` are its rules, or its quota. */

@@ -8,6 +8,7 @@ import { ticketsIn } from '../store/tickets.js';
 import type { Rule } from './rules.js';
 import {
   isFull,
+  isOnLastStrike,
   judge,
   locking,
   remembering,
@@ -57,9 +58,8 @@ export class RuleCounter {
     return state === 'locked' || state === 'revoked';
   }
 
-  /** Whether the counter stays closed for good after its current lock, or its next one. */
   isOnLastStrike(): boolean {
-    return (this.item.strikes ?? 0) + 1 >= this.rule.maxLocks;
+    return isOnLastStrike(this.item, this.rule);
   }
 
   /** Whether the counter had no room only because other attempts were in flight. */

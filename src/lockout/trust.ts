@@ -8,7 +8,7 @@ import { deviceRule } from './derived-rules.js';
 import { findDevice, issueDevice, type Owner } from './devices.js';
 import { revocationOf, revokedAt } from './revocation.js';
 import type { Rule } from './rules.js';
-import { judge, tally } from './verdict.js';
+import { isOnLastStrike, judge, tally } from './verdict.js';
 
 /**
  * A device token for a proof that began at `sinceMs`. Returns undefined if the account's devices were revoked since
@@ -59,8 +59,8 @@ export async function stateOfToken(
   const { state, untilMs = 0 } = judge(counter, rule, now());
   if (revokedAt(revocation) > device.generation || state === 'revoked') return { triesLeft: 0 };
   if (state === 'locked' && rule.mode === 'enforce') {
-    const isLastLock = (counter.strikes ?? 0) + 1 >= rule.maxLocks;
-    return isLastLock ? { triesLeft: 0 } : { triesLeft: 0, retryAfterSeconds: toWaitSeconds(untilMs - now()) };
+    if (isOnLastStrike(counter, rule)) return { triesLeft: 0 };
+    return { triesLeft: 0, retryAfterSeconds: toWaitSeconds(untilMs - now()) };
   }
   return { triesLeft: Math.max(1, rule.maxFailures - tally(counter, rule, now()).tickets.length) };
 }

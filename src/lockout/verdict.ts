@@ -50,6 +50,11 @@ export function isFull(item: Item, rule: Rule, nowMs: number): boolean {
   return ticketsInWindow(item, rule, newestMs(item, nowMs)).length >= rule.maxFailures;
 }
 
+/** Whether the counter stays closed for good after its current lock, or its next one. */
+export function isOnLastStrike(item: Item, rule: Rule): boolean {
+  return (item.strikes ?? 0) + 1 >= rule.maxLocks;
+}
+
 function isProgressive(rule: Rule): boolean {
   return rule.lockForMs.length > 1;
 }

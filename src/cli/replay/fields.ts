@@ -1,4 +1,5 @@
 // Finds a history's fields in a row or a JSON object: by their usual names, or where `--columns` says.
+import { parseJson } from '../../base/text.js';
 import { isRecord, show } from '../../base/validate.js';
 import { badInput } from '../common/failures.js';
 
@@ -124,14 +125,6 @@ function valueAt(value: unknown, path: readonly string[]): unknown {
   if (children.has(path.join('.'))) return children.get(path.join('.'));
   const key = children.has(name) ? name : [...children.keys()].find((other) => plain(other) === plain(name));
   return key === undefined ? undefined : valueAt(children.get(key), rest);
-}
-
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
 
 /** With the names one level down, as dotted paths. */

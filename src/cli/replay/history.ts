@@ -1,11 +1,12 @@
 // A sign-in history, in columns of numbers so that millions of rows fit in memory.
 import { detailOf } from '../../base/errors.js';
+import { parseJson } from '../../base/text.js';
 import { show } from '../../base/validate.js';
 import { parseAddress } from '../../identity/address.js';
 import { isHash } from '../../identity/keys.js';
 import { normalizeResource, unusualSpelling } from '../../identity/resource.js';
 import { badInput } from '../common/failures.js';
-import { FieldFinder, type Fields, parseColumns, parseJson } from './fields.js';
+import { FieldFinder, type Fields, parseColumns } from './fields.js';
 import { nameOf, type Position, readRecords } from './records.js';
 import { looksLikeDayNumber, parseTime } from './times.js';
 

@@ -1,8 +1,9 @@
 // Turns the text of a CSV, TSV, JSON or JSON lines file into records.
 import Papa from 'papaparse';
+import { parseJson } from '../../base/text.js';
 import { isRecord } from '../../base/validate.js';
 import { badInput } from '../common/failures.js';
-import { type FieldFinder, type Fields, parseJson, whereAreTheFields } from './fields.js';
+import { type FieldFinder, type Fields, whereAreTheFields } from './fields.js';
 
 /** Where a record is. The entries of JSON lists are numbered through the whole file, since they may share a line. */
 export type Position = { readonly line: number } | { readonly entry: number };
